@@ -1,11 +1,20 @@
 """Labelled objects and the images that hold them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
+
+from torchaam.data.findings import Findings
+from torchaam.data.formats.record import numbered
+from torchaam.data.images import image_size
+from torchaam.data.shapes import bad_boxes, count_problem, shape_problems
+from torchaam.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,59 @@ class Dataset:
     groups: list[str] | None = None  # the person or specimen of each object
     pixels: list[Any] | None = None  # images held in memory; `paths` then only names them
     notes: list[str] = field(default_factory=list)  # what was left out while loading
+    pts_origin: float = 1  # the first pixel's coordinate in .pts files, which are written as they were read
+
+    @classmethod
+    def from_arrays(
+        cls,
+        images: Any,
+        points: Any,
+        names: Sequence[str] | None = None,
+        *,
+        boxes: Any = None,
+        scale: Any = None,
+        groups: Sequence[Any] | None = None,
+    ) -> "Dataset":
+        """A checked dataset of N `images` (arrays, tensors, PIL images or paths) and `points` (N, P, 2).
+
+        `boxes` are (N, 4). `scale` is in millimetres per pixel: one number, or (N,).
+        """
+        shapes = _array(points, "points")
+        if shapes.ndim != 3 or shapes.shape[2] != 2 or not len(shapes):
+            raise InputError(f"points must be (N, P, 2), not {shapes.shape}")
+        count, landmarks, _ = shapes.shape
+        if problem := count_problem(landmarks):
+            raise InputError(f"points has {problem}")
+        if isinstance(images, str | os.PathLike) or not hasattr(images, "__iter__"):
+            raise InputError("images must be a list or a batch, with one image per object")
+        images = list(images)
+        names = numbered(landmarks) if names is None else [str(name) for name in names]
+        boxes = None if boxes is None else _array(boxes, "boxes")
+        scale = None if scale is None else _array(scale, "scale")
+        if scale is not None and scale.ndim == 0:
+            scale = np.full(count, scale)
+        for name, actual, expected in (
+            ("images", (len(images),), (count,)),
+            ("names", (len(names),), (landmarks,)),
+            ("groups", None if groups is None else (len(groups),), (count,)),
+            ("boxes", None if boxes is None else boxes.shape, (count, 4)),
+            ("scale", None if scale is None else scale.shape, (count,)),
+        ):
+            if actual not in (None, expected):
+                raise InputError(f"{name} must be {expected} for points of {shapes.shape}, not {actual}")
+        if scale is not None and ((scale <= 0) | np.isinf(scale)).any():
+            raise InputError("scale must be positive, or NaN where it is unknown")
+        _check_objects(images, shapes, boxes)
+        on_disk = [isinstance(image, str | os.PathLike) for image in images]
+        return cls(
+            [Path(image if on_disk[row] else f"image_{row}") for row, image in enumerate(images)],
+            torch.from_numpy(shapes),
+            names,
+            boxes=None if boxes is None else torch.from_numpy(boxes),
+            scale=None if scale is None else torch.from_numpy(scale),
+            groups=None if groups is None else [str(g.item() if hasattr(g, "item") else g) for g in groups],
+            pixels=None if all(on_disk) else images,
+        )
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -37,3 +99,28 @@ class Dataset:
             if column is not None:
                 changes[name] = column[rows] if isinstance(column, Tensor) else [column[row] for row in rows]
         return replace(self, **changes)
+
+
+def _array(values: Any, name: str) -> np.ndarray:
+    def on_host(value: Any) -> Any:
+        return value.detach().cpu().float().numpy() if isinstance(value, Tensor) else value
+
+    try:
+        return np.array(
+            list(map(on_host, values)) if isinstance(values, list) else on_host(values), np.float32
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers, as many for each object") from None
+
+
+def _check_objects(images: list[Any], points: np.ndarray, boxes: np.ndarray | None) -> None:
+    problems, sizes = {}, np.ones((len(images), 2), int)
+    for row, image in enumerate(images):
+        try:
+            sizes[row] = image_size(image)
+        except InputError as error:
+            problems[row] = str(error)
+    problems = shape_problems(points, sizes) | problems
+    for row in [] if boxes is None else np.flatnonzero(bad_boxes(boxes)).tolist():
+        problems.setdefault(row, "its box needs left < right and top < bottom")
+    Findings([f"object {row}: {problem}" for row, problem in sorted(problems.items())]).conclude()

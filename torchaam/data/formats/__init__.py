@@ -1,0 +1,15 @@
+"""One module per annotation format. None of them imports torch or opens an image."""
+
+from torchaam.data.formats import asf, coco, deeplabcut, dlib_xml, ljson, plain_csv, pts, tps
+from torchaam.data.formats.record import Format
+
+FORMATS = {
+    "pts": Format(".pts", pts.read, per_image=True, exif="stored", origin=1),
+    "asf": Format(".asf", asf.read, per_image=True, exif="stored"),
+    "ljson": Format(".ljson", ljson.read, per_image=True, exif="stored"),
+    "tps": Format(".tps", tps.read),
+    "dlib": Format(".xml", dlib_xml.read, exif="stored"),
+    "coco": Format(".json", coco.read, exif="upright"),
+    "deeplabcut": Format(".csv", deeplabcut.read),
+    "csv": Format(".csv", plain_csv.read),
+}

@@ -1,0 +1,33 @@
+""".asf, of DTU's AAM-API: a count, a row per point, then the image's name."""
+
+from pathlib import Path
+
+import numpy as np
+
+from torchaam.data.formats.record import Record
+from torchaam.data.formats.text import parse_numbers, read_lines
+from torchaam.errors import InputError
+
+_COLUMNS = 7  # path, type, x, y, point, from, to; three more are optional
+
+
+def read(path: Path) -> list[Record]:
+    lines = read_lines(path)
+    if not lines or not lines[0][1].isdecimal():
+        raise InputError(f"{path}: does not start with the number of points")
+    count, rows = int(lines[0][1]), lines[1:]
+    named = bool(rows) and not _is_point(rows[-1][1])
+    image = rows.pop()[1] if named else path.stem
+    if len(rows) != count:
+        raise InputError(f"{path}: declares {count} points, but {len(rows)} follow")
+    points = np.empty((count, 2))
+    for index, (number, line) in enumerate(rows):
+        if not _is_point(line):
+            raise InputError(f"{path}, line {number}: expected {_COLUMNS} numbers or more")
+        points[index] = parse_numbers(line.split()[2:4], f"{path}, line {number}")
+    return [Record(str(path), image, points, fractions=True, optional_image=not named)]
+
+
+def _is_point(line: str) -> bool:
+    cells = line.split()
+    return len(cells) >= _COLUMNS and cells[0].isdecimal()

@@ -1,0 +1,100 @@
+"""The XML of dlib and its imglab tool: images, their boxes, and named parts in each."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+import numpy as np
+
+from torchaam.data.formats.record import Record, no_points, numbered
+from torchaam.data.formats.text import parse_numbers, read_text
+from torchaam.data.paths import natural_key
+from torchaam.errors import InputError
+
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+
+
+def read(path: Path) -> list[Record]:
+    try:
+        # imglab copies file names in byte for byte, unescaped, whatever encoding it declares.
+        root = ElementTree.fromstring(_BARE_AMPERSAND.sub("&amp;", read_text(path).lstrip()))
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: not valid XML ({error})") from None
+    images = root.findall("{*}images/{*}image")
+    if not images:
+        raise InputError(f"{path}: not a dlib dataset: it has no <images> with an <image>")
+    parts = sorted({_name(part) for part in root.iterfind(".//{*}part")}, key=natural_key)
+    order, names = {part: index for index, part in enumerate(parts)}, _without_numbers(parts)
+    records = []
+    for image in images:
+        file = image.get("file", "")
+        source = f"{path}, image {file!r}"
+        size = None
+        if image.get("height") and image.get("width"):
+            height, width = _numbers(image, source, "height", "width")
+            size = int(height), int(width)
+        boxes = image.findall("{*}box")
+        if not boxes:
+            records.append(Record(source, file, no_points()))
+        for box in boxes:
+            if box.get("ignore", "0").strip().lower() not in ("0", "false") or box.find("{*}part") is None:
+                records.append(Record(source, file, no_points()))
+                continue
+            points = np.full((len(parts), 2), np.nan)
+            for part in box.iterfind("{*}part"):
+                if not np.isnan(points[order[_name(part)], 0]):
+                    raise InputError(f"{source}: a box has the part {_name(part)!r} twice")
+                points[order[_name(part)]] = _numbers(part, source, "x", "y")
+            left, top, width, height = _numbers(box, source, "left", "top", "width", "height")
+            corners = np.array([left, top, left + width - 1, top + height - 1])
+            records.append(Record(source, file, points, names, corners, size=size))
+    return records
+
+
+def _name(part: ElementTree.Element) -> str:
+    name = part.get("name", "").strip()
+    return str(int(name)) if name.isdecimal() else name
+
+
+def _numbers(element: ElementTree.Element, source: str, *keys: str) -> np.ndarray:
+    values = parse_numbers([element.get(key, "") for key in keys], source)
+    if np.isnan(values).any():
+        raise InputError(f"{source}: a <{element.tag}> lacks one of {', '.join(keys)}")
+    return values
+
+
+def _without_numbers(parts: list[str]) -> list[str]:
+    """Undo the numbering that `dumps` puts before names."""
+    matches = [match for part in parts if (match := re.fullmatch(r"\d+:(.*)", part))]
+    return [match[1] for match in matches] if len(matches) == len(parts) else parts
+
+
+def dumps(records: list[Record], names: list[str]) -> Iterator[str]:
+    # dlib orders parts by name, as text, so each name starts with its padded index.
+    parts = [str(index).zfill(max(2, len(str(len(names) - 1)))) for index in range(len(names))]
+    if names != numbered(len(names)):
+        parts = [_quoted(f"{part}:{name}") for part, name in zip(parts, names)]
+    by_image: dict[str, list[Record]] = {}
+    for record in records:
+        by_image.setdefault(record.image, []).append(record)
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<images>\n'
+    for image, objects in by_image.items():
+        assert objects[0].size is not None
+        height, width = objects[0].size
+        yield f'  <image file="{_quoted(image)}" width="{width}" height="{height}">\n'
+        for record in objects:
+            assert record.box is not None
+            left, top, right, bottom = map(round, record.box.tolist())
+            yield f'    <box top="{top}" left="{left}" width="{right - left + 1}" height="{bottom - top + 1}">\n'
+            for part, (x, y) in zip(parts, record.points.tolist()):
+                if x == x:
+                    yield f'      <part name="{part}" x="{round(x)}" y="{round(y)}"/>\n'
+            yield "    </box>\n"
+        yield "  </image>\n"
+    yield "</images>\n</dataset>\n"
+
+
+def _quoted(text: str) -> str:
+    return escape(text, {'"': "&quot;"})
