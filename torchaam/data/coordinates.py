@@ -10,7 +10,7 @@ from torchaam.errors import InputError
 
 
 def labelled_pixels(record: Record, header: Header, origin: float, usual: str | None) -> str:
-    """Whether a turned photograph was labelled "stored" or "upright", given what is `usual` for the format."""
+    """Whether a turned photograph was labelled "stored" or "upright". The format's way is `usual`."""
     sizes = {"stored": header.stored, "upright": header.upright}
     if header.stored != header.upright and record.size in sizes.values():
         return "stored" if record.size == header.stored else "upright"

@@ -2,6 +2,8 @@
 
 import glob
 import os
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,6 +46,8 @@ def read_image(path: PathLike, shrink: int = 1) -> np.ndarray:
         if isinstance(image, DicomFile):
             return to_grey(image.pixels(), shrink)
         header = _header(image)
+        if image.format in ("PNG", "TIFF") and (colour := _sixteen_bit_colour(image, path)) is not None:
+            return _shrunk(turn_pixels(_from_array(colour), _pending(image, header.orientation)), shrink)
         done = _draft(image, header, shrink)
         grey = _from_pillow(image, header.orientation)
     if done > 1:  # the decoder rounds sizes up
@@ -103,6 +107,12 @@ def find_images(path: PathLike) -> list[Path]:
     if not found:
         raise InputError(f"{path}: no images there ({', '.join(sorted(IMAGE_SUFFIXES))})")
     return [Path(match) for match in sorted(found, key=natural_key)]
+
+
+def image_stem(name: str) -> str:
+    """`name` without its extension, if that is an image's."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
 @contextmanager
@@ -174,9 +184,30 @@ def _draft(image: Image.Image, header: Header, shrink: int) -> int:
     return round(width / drafted[1][2]) if drafted else 1
 
 
+def _sixteen_bit_colour(image: Any, path: PathLike) -> np.ndarray | None:
+    """(H, W, 3 or 4) of a 48-bit file, else None.
+
+    Pillow keeps each sample's high byte, which leaves a 12-bit camera 16 levels.
+    Decoding again in the other byte order gives the low bytes.
+    """
+    args = [tile[3] if isinstance(tile[3], tuple) else (tile[3],) for tile in image.tile]
+    if not args or not (layout := re.fullmatch(r"(RGB[AX]?;16)([BLN])", args[0][0])):
+        return None
+    is_big = layout[2] == "B" or (layout[2] == "N" and sys.byteorder == "big")
+    swapped = layout[1] + ("L" if is_big else "B")
+    with open(path, "rb") as file:
+        low: Any = Image.open(file)
+        low.tile = [tile._replace(args=(swapped, *rest)) for tile, (_, *rest) in zip(low.tile, args)]
+        return np.asarray(image).astype(np.uint16) << 8 | np.asarray(low)
+
+
+def _pending(image: Image.Image, orientation: int) -> int:
+    """The turn that is still to do after loading: Pillow turns a TIFF itself."""
+    return 1 if image.format == "TIFF" else orientation
+
+
 def _from_pillow(image: Image.Image, orientation: int) -> np.ndarray:
-    if image.format == "TIFF":  # Pillow turns these as it loads them
-        orientation = 1
+    orientation = _pending(image, orientation)
     image.load()
     if image.mode[0] in "IF":  # convert("L") would clip them
         return turn_pixels(_from_array(np.asarray(image)), orientation)

@@ -14,9 +14,9 @@ from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS
 from torchaam.data.formats.record import Format, Record, numbered
 from torchaam.data.groups import find_groups
-from torchaam.data.images import Header, find_images, read_header, read_image
-from torchaam.data.matching import locate
-from torchaam.data.paths import PathLike, natural_key, some
+from torchaam.data.images import IMAGE_SUFFIXES, Header, find_images, read_header, read_image
+from torchaam.data.matching import ImageFinder
+from torchaam.data.paths import PathLike, list_files, natural_key, some
 from torchaam.data.recognition import recognise
 from torchaam.data.shapes import MIN_LANDMARKS, bad_boxes, count_problem, shape_problems, tight_boxes
 from torchaam.errors import InputError
@@ -58,7 +58,10 @@ def load_dataset(
     origin = spec.origin if origin is None else origin
 
     by_folder = _read(files, spec, y_axis, curves, findings)
-    records = _with_images(by_folder, images, spec.per_image and path.is_dir(), findings)
+    finder = ImageFinder(None if images is None else find_images(images))
+    records, named = _with_images(by_folder, finder, images is not None, findings)
+    if spec.per_image and path.is_dir():
+        _check_pairing(path, records, named, findings)
     image_files = list(dict.fromkeys(record.image for record in records))
     records, names = _with_same_landmarks(records, findings)
     records, sizes = _upright(records, spec, origin, exif, findings)
@@ -130,41 +133,52 @@ def _is_labelled(record: Record) -> bool:
 
 
 def _with_images(
-    by_folder: dict[str, list[Record]], images: PathLike | None, report_unlabelled: bool, findings: Findings
-) -> list[Record]:
-    """The labelled records whose image exists, with its path in place of its name."""
-    given = None if images is None else [str(image) for image in find_images(images)]
-    if given is not None:  # the label's own folders tell a/1.pts from b/1.pts
+    by_folder: dict[str, list[Record]], finder: ImageFinder, given: bool, findings: Findings
+) -> tuple[list[Record], set[str]]:
+    """The labelled records whose image exists, with its path in place of its name; and all images named."""
+    if given:  # the labels' own folders tell a/1.pts from b/1.pts
         for folder, records in by_folder.items():
             for record in records:
                 if record.optional_image:
                     record.image = os.path.join(os.path.abspath(folder), record.image)
         by_folder = {"": [record for records in by_folder.values() for record in records]}
-    kept, searched, used = [], set(), set()
+    kept, named = [], set()
     for folder, records in by_folder.items():
-        matches, files = locate([record.image for record in records], Path(folder), given)
-        image_folders = {os.path.dirname(file) for found in matches.values() for file in found}
-        searched.update(file for file in files if os.path.dirname(file) in image_folders)
+        matches = finder.find([record.image for record in records], folder)
+        hint = "" if given or any(matches.values()) else " (set images= to its folder)"
         for record in records:
             found = matches[record.image]
-            used.update(found)
+            named.update(found)
             if not _is_labelled(record):
                 findings.note(f"fewer than {MIN_LANDMARKS} labelled points; left out", record.source)
             elif len(found) == 1:
                 record.image = found[0]
                 kept.append(record)
             elif found:
-                hint = "set images= or remove one"
-                findings.problems.append(f"{record.source}: the image could be {some(sorted(found))}; {hint}")
+                choice = f"{some(sorted(found))}; set images= or remove one"
+                findings.problems.append(f"{record.source}: the image could be {choice}")
             elif record.optional_image:
                 findings.note("no image of its name; left out", record.source)
             else:
-                hint = "" if files else " (set images= to its folder)"
                 findings.problems.append(f"{record.source}: image {record.image!r} not found{hint}")
-    if report_unlabelled:
-        for file in sorted(searched - used, key=natural_key):
-            findings.note("no labels; left out", file)
-    return kept
+    return kept, named
+
+
+def _check_pairing(folder: Path, records: list[Record], named: set[str], findings: Findings) -> None:
+    """In a folder with a file per image, find the images that have no labels, or two sets of them."""
+    first: dict[str, str] = {}
+    for record in records:
+        other = first.setdefault(record.image, record.source)
+        if other != record.source and os.path.dirname(other) != os.path.dirname(record.source):
+            findings.problems.append(
+                f"{record.image}: labelled by {other} and {record.source}; load one folder"
+            )
+    images = set(list_files(folder, IMAGE_SUFFIXES))
+    for beside in {os.path.dirname(image) for image in named} - {os.path.dirname(image) for image in images}:
+        images.update(list_files(beside or os.curdir, IMAGE_SUFFIXES, depth=0))
+    unlabelled = set(map(os.path.abspath, images - named)) - set(map(os.path.abspath, named))
+    for image in sorted(unlabelled, key=natural_key):
+        findings.note("no labels; left out", image)
 
 
 def _with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list[Record], list[str]]:

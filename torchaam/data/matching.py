@@ -4,20 +4,22 @@ import glob
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
-from torchaam.data.images import IMAGE_SUFFIXES
+from torchaam.data.images import IMAGE_SUFFIXES, image_stem
 from torchaam.data.paths import PathLike, list_files, suffix_of
 
+_DEPTH = 4  # folders below an annotation that are searched
+_Listing = dict[tuple[str, ...], list[str]]  # files by their shortest ending
 
-def _parts(name: str) -> list[str]:
-    """The folders and file name, free of what differs between machines."""
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """The tails of a path, longest first, free of what differs between machines and of the extension."""
     plain = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
-    return [part.strip() for part in plain.split("/") if part not in ("", ".", "..")] or [""]
-
-
-def _stem(name: str) -> str:
-    return os.path.splitext(name)[0] if suffix_of(name) in IMAGE_SUFFIXES else name
+    parts = [part.strip() for part in plain.split("/") if part not in ("", ".", "..")] or [""]
+    parts[-1] = image_stem(parts[-1])
+    return [tuple(parts[start:]) for start in range(len(parts))]
 
 
 def match_names(names: Iterable[str], paths: Iterable[PathLike]) -> dict[str, list[int]]:
@@ -28,73 +30,100 @@ def match_names(names: Iterable[str], paths: Iterable[PathLike]) -> dict[str, li
     files = [os.path.abspath(path) for path in paths]
     endings: dict[tuple[str, ...], list[int]] = {}
     for index, file in enumerate(files):
-        *folders, last = _parts(file)
-        for start in range(len(folders) + 1):
-            endings.setdefault((*folders[start:], _stem(last)), []).append(index)
-    matches: dict[str, list[int]] = {}
-    strength: dict[str, tuple[int, bool]] = {}
+        for ending in _endings(file):
+            endings.setdefault(ending, []).append(index)
+    fits = {}
+    best_for_file: dict[int, tuple[int, bool]] = {}
+    best_for_folder: dict[str, int] = {}
     for name in dict.fromkeys(names):
-        *folders, last = _parts(name)
-        keys = ((*folders[start:], _stem(last)) for start in range(len(folders) + 1))
-        key = next((key for key in keys if key in endings), ())
-        found = endings.get(key, [])
-        same_suffix = [index for index in found if suffix_of(files[index]) == suffix_of(last)]
-        found = same_suffix or found
-        if len(found) > 1:
-            ending = os.sep + os.path.normpath(name)
-            found = [index for index in found if files[index].endswith(ending)] or found
-            # "a.jpg" is the one at the top, if others lie in folders below it.
-            top = min(found, key=lambda index: len(files[index]))
-            below = files[top][: -len(ending)] + os.sep
-            if files[top].endswith(ending) and all(files[index].startswith(below) for index in found):
-                found = [top]
-        matches[name], strength[name] = found, (len(key), bool(same_suffix))
-    # If a/1.jpg is gone, it must not take b/1.jpg from the name that means it.
-    best: dict[int, tuple[int, bool]] = {}
-    for name, found in matches.items():
+        ending = next((ending for ending in _endings(name) if ending in endings), ())
+        found = endings.get(ending, [])
+        same_suffix = [index for index in found if suffix_of(files[index]) == suffix_of(name)]
+        found, fit = _literal(name, same_suffix or found, files), (len(ending), bool(same_suffix))
+        folder = os.path.dirname(name.replace("\\", "/"))
+        fits[name] = found, fit, folder
+        best_for_folder[folder] = max(best_for_folder.get(folder, 0), len(ending))
         for index in found:
-            best[index] = max(best.get(index, (0, False)), strength[name])
-    return {name: [i for i in found if best[i] == strength[name]] for name, found in matches.items()}
+            best_for_file[index] = max(best_for_file.get(index, fit), fit)
+    # If a/1.jpg is gone, b/1.jpg is no stand-in: not if b/1.jpg is named too, nor if a/2.jpg is found in a.
+    return {
+        name: [index for index in found if fit == best_for_file[index] and fit[0] == best_for_folder[folder]]
+        for name, (found, fit, folder) in fits.items()
+    }
 
 
-def locate(
-    names: Iterable[str], folder: Path, images: list[str] | None
-) -> tuple[dict[str, list[str]], list[str]]:
-    """Per name, the files that an annotation in `folder` may mean; and the images that were searched.
+def _literal(name: str, found: list[int], files: list[str]) -> list[int]:
+    """Of equally good fits, the ones spelt as `name` is; the top one if the rest lie in folders below."""
+    if len(found) < 2:
+        return found
+    ending = os.sep + os.path.normpath(name)
+    literal = [index for index in found if files[index].endswith(ending)]
+    if not literal:
+        return found
+    top = min(literal, key=lambda index: len(files[index]))
+    below = files[top][: -len(ending)] + os.sep
+    return [top] if all(files[index].startswith(below) for index in literal) else literal
 
-    Only `images` are searched if given. Otherwise it is the nearest place that holds any of the
-    names, so that one missing image is never replaced by its namesake in another set.
-    """
-    names = list(dict.fromkeys(names))
-    exact = {}
-    if images is None:
-        for name in names:
+
+class ImageFinder:
+    """Looks for images among `given` ones, or else near their annotations. No folder is listed twice."""
+
+    def __init__(self, given: Iterable[PathLike] | None = None) -> None:
+        self._given = None if given is None else _by_stem(map(os.fspath, given))
+        self._listed = cache(lambda folder, depth: _by_stem(list_files(folder, IMAGE_SUFFIXES, depth)))
+
+    def find(self, names: Iterable[str], folder: str) -> dict[str, list[str]]:
+        """Per name, the files that an annotation in `folder` may mean.
+
+        All come from the nearest place that holds any of them, so that one missing image is never
+        replaced by its namesake in another set.
+        """
+        names = list(dict.fromkeys(names))
+        exact = {}
+        for name in names if self._given is None else []:
             file = os.path.join(folder, name.replace("\\", "/"))
             if suffix_of(name) and os.path.isfile(file):
-                exact[name] = [_tidy(file)]
-        if len(exact) == len(names):
-            return exact, []
-    for files in _places(folder, names) if images is None else [images]:
-        matches = match_names(names, files)
-        if exact or any(matches.values()):
-            return {name: [files[index] for index in found] for name, found in matches.items()} | exact, files
-    return {name: [] for name in names}, []
+                exact[name] = _tidy(file)
+        stems = dict.fromkeys(_endings(name)[-1] for name in names)
+        places = self._places(folder, names, exact.values()) if len(exact) < len(names) else iter([])
+        matches: dict[str, list[str]] = {name: [] for name in names}
+        for place in places:
+            files = list(
+                dict.fromkeys(file for part in place for stem in stems for file in part.get(stem, []))
+            )
+            if files or exact:
+                matches = {
+                    name: [files[i] for i in found] for name, found in match_names(names, files).items()
+                }
+                break
+        return matches | {name: [file] for name, file in exact.items()}
+
+    def _places(self, folder: str, names: list[str], exact: Iterable[str]) -> Iterator[list[_Listing]]:
+        if self._given is not None:
+            yield [self._given]
+            return
+        folder = os.path.normpath(folder)
+        if known := {os.path.normpath(os.path.dirname(file)) for file in exact}:
+            yield [self._listed(folder, _DEPTH), *(self._listed(other, 0) for other in known)]
+        if not any("/" in name or "\\" in name for name in names):
+            yield [self._listed(folder, 0)]
+        yield [self._listed(folder, _DEPTH)]
+        parent = os.path.normpath(os.path.join(folder, os.pardir))
+        yield [self._listed(parent, 0)]
+        yield [self._listed(parent, 2)]
+        # labels/train and images/train
+        twins = os.path.join(glob.escape(parent), os.pardir, "*", glob.escape(Path(folder).absolute().name))
+        yield [self._listed(os.path.normpath(twin), 0) for twin in glob.glob(twins)]
+
+
+def _by_stem(files: Iterable[str]) -> _Listing:
+    listing: _Listing = {}
+    for file in files:
+        listing.setdefault(_endings(os.path.basename(file))[-1], []).append(file)
+    return listing
 
 
 def _tidy(file: str) -> str:
     """`file` without its .. steps, unless a link gives them another meaning."""
     tidy = os.path.normpath(file)
     return tidy if tidy == file or (os.path.exists(tidy) and os.path.samefile(tidy, file)) else file
-
-
-def _places(folder: Path, names: list[str]) -> Iterator[list[str]]:
-    if not any("/" in name or "\\" in name for name in names):
-        yield list_files(folder, IMAGE_SUFFIXES, depth=0)
-    yield list_files(folder, IMAGE_SUFFIXES, depth=4)
-    parent = os.path.normpath(folder / os.pardir)
-    yield list_files(parent, IMAGE_SUFFIXES, depth=0)
-    # labels/train beside images/train
-    pattern = os.path.join(glob.escape(parent), os.pardir, "*", glob.escape(folder.absolute().name))
-    twins = [os.path.normpath(twin) for twin in glob.glob(pattern)]
-    yield list_files(parent, IMAGE_SUFFIXES, depth=2)
-    yield [file for twin in twins for file in list_files(twin, IMAGE_SUFFIXES, depth=0)]

@@ -1,6 +1,5 @@
 """A `Dataset` as annotation files."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -15,9 +14,9 @@ from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, tps
 from torchaam.data.formats.plain_csv import SCALE_COLUMN, csv_header, csv_rows
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.formats.text import write_text
-from torchaam.data.images import IMAGE_SUFFIXES, Header, image_size, read_header
+from torchaam.data.images import Header, image_size, image_stem, read_header
 from torchaam.data.orientation import inverse, turn_box, turn_points
-from torchaam.data.paths import PathLike, relative_names, seen_from, some, suffix_of
+from torchaam.data.paths import PathLike, relative_names, seen_from, some
 from torchaam.data.shapes import tight_boxes
 from torchaam.errors import InputError
 from torchaam.files import atomic
@@ -66,6 +65,9 @@ def write_dataset(
             files = _pts_files(records, out, dataset.pts_origin, overwrite, findings)
         else:
             files = {out: _single_file(records, dataset.names, format, out.parent)}
+            for record in records if format == "dlib" else []:
+                if set(record.image) & set('&<>"'):
+                    findings.note("dlib does not undo XML escapes, so it cannot open this name", record.image)
     if findings.problems:
         findings.conclude()
     try:
@@ -154,9 +156,7 @@ def _pts_files(
     records: list[Record], folder: Path, origin: float, overwrite: bool, findings: Findings
 ) -> dict[Path, list[str]]:
     images = relative_names(record.image for record in records)
-    stems = {
-        image: os.path.splitext(image)[0] if suffix_of(image) in IMAGE_SUFFIXES else image for image in images
-    }
+    stems = {image: image_stem(image) for image in images}
     namesakes = Counter(stem.casefold() for stem in stems.values())
     counts: Counter[str] = Counter()
     files = {}

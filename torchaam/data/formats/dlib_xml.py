@@ -87,7 +87,8 @@ def dumps(records: list[Record], names: list[str]) -> Iterator[str]:
         for record in objects:
             assert record.box is not None
             left, top, right, bottom = map(round, record.box.tolist())
-            yield f'    <box top="{top}" left="{left}" width="{right - left + 1}" height="{bottom - top + 1}">\n'
+            extent = f'width="{right - left + 1}" height="{bottom - top + 1}"'
+            yield f'    <box top="{top}" left="{left}" {extent}>\n'
             for part, (x, y) in zip(parts, record.points.tolist()):
                 if x == x:
                     yield f'      <part name="{part}" x="{round(x)}" y="{round(y)}"/>\n'

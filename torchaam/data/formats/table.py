@@ -20,7 +20,7 @@ _IMAGE_COLUMNS = (
 )
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
-_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"-?[1-9]\d?,\d{3}")  # 357,417 is too large to be a count of pixels
 _TITLE_ROWS = 50
 
 
