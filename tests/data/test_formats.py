@@ -152,6 +152,8 @@ def test_origin_and_y_axis_settings(load):
         ("x.csv", CSV.replace("10.5", '"1,234"'), "thousands"),
         ("x.csv", "ID,x1,y1,x2,y2,x3,y3\na.png,10.5,30,30,45,40,5\n", "y_axis"),
         ("x.csv", "image,x0,y0,x1,y1,x2,y2,x3,y3\na.png,10.5,20,7,,30,5,40,45\n", "only one of x and y"),
+        ("x.csv", CSV.replace("y2", "y2,note").replace("45", '45,"open') + CSV[24:], "quote left open"),
+        ("x.csv", "image,x0,y0,z0,x1,y1,z1,x2,y2,z2\n", "only 2D"),
         ("x.txt", CSV, "format="),
     ],
 )

@@ -110,6 +110,18 @@ def test_two_sets_of_labels_are_reported(make, tmp_path):
         load_dataset(tmp_path)
 
 
+def test_deeplabcut_project(make, tmp_path):
+    header = "scorer,s,s,s,s,s,s\nbodyparts,n,n,e,e,t,t\ncoords,x,y,x,y,x,y\n"
+    frames = [f"labeled-data/{video}/img1.png" for video in ("v1", "v2")]
+    for frame in frames:
+        for name in ("CollectedData_s.csv", "machinelabels.csv"):
+            make(frame).with_name(name).write_text(f"{header}{frame},10,20,30,5,40,45")
+    assert names(load_dataset(tmp_path), tmp_path) == frames
+    (tmp_path / frames[0]).unlink()
+    with pytest.raises(InputError, match="v1/CollectedData"):
+        load_dataset(tmp_path)
+
+
 def test_pts_label_the_stored_pixels_unless_told_otherwise(make):
     path = make("a.jpg", "a.pts", orientation=6)
     data = load_dataset(path)
@@ -129,7 +141,9 @@ def test_boxes_go_to_the_objects_that_they_overlap(make, tmp_path):
     make("a.jpg", "a.pts", "b.jpg", "b.pts")
     make("a#2.pts", points=POINTS + np.array([50, 0]))
     boxes = tmp_path / "boxes.csv"
-    boxes.write_text("Image;Left;Top;Right;Bottom\nb.jpg;1;2;30;40\nA.JPG;58;4;91,5;44\na.jpg;9;4;41;44\n")
+    boxes.write_text(
+        "Image;Left;Top;Right;Bottom\nb.jpg;1;2;30;40\nc.jpg;;;;\nA.JPG;58;4;91,5;44\na.jpg;9;4;41;44\n"
+    )
     assert load_dataset(tmp_path, boxes=boxes).boxes[:, 0].tolist() == [9, 58, 1]
     assert read_boxes(boxes)[0] == ["b.jpg", "A.JPG", "a.jpg"]
     index, found = match_boxes(boxes, [tmp_path / name for name in ("a.jpg", "c.jpg", "b.jpg")])
@@ -151,8 +165,8 @@ def test_bad_boxes(tmp_path, row, message):
 def test_groups(make, tmp_path):
     make(*(f"2024_set/{stem}{suffix}" for stem in ("01_a", "01_b", "02_a") for suffix in (".jpg", ".pts")))
     assert load_dataset(tmp_path, groups=r"(\d+)_").groups == ["01", "01", "02"]
-    (tmp_path / "groups.csv").write_text("image,group\n02_a,x\n01_a.jpg,y\n01_b.jpg,x\n")
-    assert load_dataset(tmp_path, groups=str(tmp_path / "groups.csv")).groups == ["y", "x", "x"]
+    (tmp_path / "groups.csv").write_text("image,group\n02_a,x\n01_a.jpg,y\n01_b.jpg,X\n")
+    assert load_dataset(tmp_path, groups=str(tmp_path / "groups.csv")).groups == ["y", "X", "X"]
     with pytest.raises(InputError, match=r"01_b\.jpg.*no group"):
         load_dataset(tmp_path, groups=r"\d_a\.")
 

@@ -26,6 +26,8 @@ def read_boxes(csv: PathLike) -> tuple[list[str], np.ndarray]:
     sides = [column(table.header, *side) or 0 for side in _SIDES]
     findings, places, names, rows = Findings(), [], [], []
     for where, cells in table.rows:
+        if not any(cells[side] for side in sides):  # the detector found nothing
+            continue
         try:
             rows.append(table.numbers([cells[side] for side in sides], where))
         except InputError as error:

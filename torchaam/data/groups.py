@@ -20,7 +20,8 @@ def find_groups(groups: PathLike, paths: Sequence[Path], findings: Findings) -> 
     findings.problems += [
         f"{path}: groups={groups} gives it no group" for path, g in zip(paths, found) if not g
     ]
-    return found
+    spellings: dict[str, str] = {}  # "Anna" and "anna" must not end up in different folds
+    return [spellings.setdefault(group.casefold(), group) for group in found]
 
 
 def _from_pattern(pattern: str, paths: Sequence[Path]) -> list[str]:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -165,7 +166,7 @@ def _header(image: Image.Image) -> Header:
         try:
             exif.load(image.info["exif"])
             orientation = exif.get(_ORIENTATION, 1)
-        except (SyntaxError, ValueError, OSError):  # viewers show such a file as stored
+        except (SyntaxError, ValueError, OSError, struct.error):  # viewers show such a file as stored
             pass
     return Header(_checked_size(height, width), orientation if orientation in TURNS else 1)
 
@@ -249,7 +250,7 @@ def _from_array(array: np.ndarray) -> np.ndarray:
 
 def _shrunk(grey: np.ndarray, shrink: int) -> np.ndarray:
     if shrink == 1:
-        return np.require(grey, requirements="CW")
+        return np.require(grey, requirements=["C", "W"])
     height, width = grey.shape
     if min(height, width) < 2 * shrink:
         padding = (0, max(0, 2 * shrink - height)), (0, max(0, 2 * shrink - width))

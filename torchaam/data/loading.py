@@ -60,8 +60,10 @@ def load_dataset(
     by_folder = _read(files, spec, y_axis, curves, findings)
     finder = ImageFinder(None if images is None else find_images(images))
     records, named = _with_images(by_folder, finder, images is not None, findings)
+    if len(by_folder) > 1:
+        _check_labelled_once(records, findings)
     if spec.per_image and path.is_dir():
-        _check_pairing(path, records, named, findings)
+        _note_unlabelled(path, named, findings)
     image_files = list(dict.fromkeys(record.image for record in records))
     records, names = _with_same_landmarks(records, findings)
     records, sizes = _upright(records, spec, origin, exif, findings)
@@ -128,7 +130,7 @@ def _read(
 
 
 def _is_labelled(record: Record) -> bool:
-    labelled = len(record.points) - np.count_nonzero(np.isnan(record.points).all(axis=1))
+    labelled = len(record.points) - int(np.isnan(record.points).all(axis=1).sum())
     return labelled >= MIN_LANDMARKS or 0 < labelled == len(record.points)  # a short shape is an error
 
 
@@ -164,8 +166,8 @@ def _with_images(
     return kept, named
 
 
-def _check_pairing(folder: Path, records: list[Record], named: set[str], findings: Findings) -> None:
-    """In a folder with a file per image, find the images that have no labels, or two sets of them."""
+def _check_labelled_once(records: list[Record], findings: Findings) -> None:
+    """Labels from two folders on one image are a copy, or belong to a namesake that is gone."""
     first: dict[str, str] = {}
     for record in records:
         other = first.setdefault(record.image, record.source)
@@ -173,6 +175,9 @@ def _check_pairing(folder: Path, records: list[Record], named: set[str], finding
             findings.problems.append(
                 f"{record.image}: labelled by {other} and {record.source}; load one folder"
             )
+
+
+def _note_unlabelled(folder: Path, named: set[str], findings: Findings) -> None:
     images = set(list_files(folder, IMAGE_SUFFIXES))
     for beside in {os.path.dirname(image) for image in named} - {os.path.dirname(image) for image in images}:
         images.update(list_files(beside or os.curdir, IMAGE_SUFFIXES, depth=0))

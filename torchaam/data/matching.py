@@ -16,7 +16,7 @@ _Listing = dict[tuple[str, ...], list[str]]  # files by their shortest ending
 
 def _endings(name: str) -> list[tuple[str, ...]]:
     """The tails of a path, longest first, free of what differs between machines and of the extension."""
-    plain = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    plain = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
     parts = [part.strip() for part in plain.split("/") if part not in ("", ".", "..")] or [""]
     parts[-1] = image_stem(parts[-1])
     return [tuple(parts[start:]) for start in range(len(parts))]
@@ -69,7 +69,7 @@ class ImageFinder:
     """Looks for images among `given` ones, or else near their annotations. No folder is listed twice."""
 
     def __init__(self, given: Iterable[PathLike] | None = None) -> None:
-        self._given = None if given is None else _by_stem(map(os.fspath, given))
+        self._given = None if given is None else _by_stem(os.fspath(path) for path in given)
         self._listed = cache(lambda folder, depth: _by_stem(list_files(folder, IMAGE_SUFFIXES, depth)))
 
     def find(self, names: Iterable[str], folder: str) -> dict[str, list[str]]:

@@ -40,9 +40,9 @@ def _record(entry: dict[str, Any], images: dict[str, Any], names: list[str] | No
     if len(values) % 3 or (names and len(values) not in (0, 3 * len(names))):
         problem = f"{source}: {len(values)} numbers are not x, y and visibility for each keypoint"
         return Record(source, "", no_points(), problem=problem)
-    values = values.reshape(-1, 3)
+    triples = values.reshape(-1, 3)
     record = Record(
-        source, str(image["file_name"]), np.where(values[:, 2:] > 0, values[:, :2], np.nan), names
+        source, str(image["file_name"]), np.where(triples[:, 2:] > 0, triples[:, :2], np.nan), names
     )
     if image.get("path") and (path.parent / image["path"]).is_file():
         record.image = image["path"]

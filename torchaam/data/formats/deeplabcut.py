@@ -35,7 +35,8 @@ def read(path: Path) -> list[Record]:
         raise InputError(f"{path}: each body part needs an x and a y column")
     path_cells = min(min(axes.values()) for parts in columns.values() for axes in parts.values())
     note = None
-    if len(columns) > 1 and columns.pop("single", None):
+    if len(columns) > 1 and "single" in columns:
+        del columns["single"]
         note = "the unique body parts (individual 'single') are left out"
     layouts = [
         (list(parts), [axes[axis] for axes in parts.values() for axis in "xy"]) for parts in columns.values()

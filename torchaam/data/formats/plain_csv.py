@@ -67,6 +67,8 @@ def read(path: Path) -> list[Record]:
         note = (
             "the header id,X1,Y1 is ml-morph's, so y points up unless y_axis=down is set" if y_axis else None
         )
+    if column(header, f"z{names[0]}".lower(), f"{names[0]}z".lower()) is not None:
+        raise InputError(f"{path}: has z columns; only 2D landmarks are read")
     records = []
     for where, cells in table.rows:
         try:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -50,16 +51,17 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str
     text = read_text(path)
     for separator in ",;\t|":
         rows = _rows(path, text, separator)
-        for _, cells in islice(rows, _TITLE_ROWS):
-            if is_header(cells):
-                while not cells[-1]:
-                    cells.pop()
-                return Table(path, cells, _body(rows, cells))
+        with suppress(InputError):  # quotes do not parse with the wrong separator
+            for _, cells in islice(rows, _TITLE_ROWS):
+                if is_header(cells):
+                    while not cells[-1]:
+                        cells.pop()
+                    return Table(path, cells, _body(rows, cells))
     raise InputError(f"{path}: found no header row like {expected}")
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             if any(cells := list(map(str.strip, row))):
