@@ -78,6 +78,13 @@ def to_grey(image: Any, shrink: int = 1) -> np.ndarray:
     return _shrunk(_from_array(np.asarray(image)), shrink)
 
 
+def crop(image: Any, left: int, top: int, right: int, bottom: int) -> Any:
+    """A view of an array or tensor that `to_grey` takes, so that only this part has to be converted."""
+    if _channels_first(tuple(image.shape)):
+        return image[:, top:bottom, left:right]
+    return image[top:bottom, left:right]
+
+
 def image_size(image: Any) -> tuple[int, int]:
     """The upright height and width of anything that `to_grey` takes. Files are not decoded."""
     if isinstance(image, str | os.PathLike):

@@ -1,0 +1,10 @@
+# Pooled boosting of piecewise constant functions of Haar-like features. See boost_lin for the shared settings.
+name: boost_nonlin
+rounds: 15
+pool: 20
+shrinkage: 1.0
+line_search: true
+shared: false
+max_overlap: 0.7
+bins: 12
+candidates: 1500  # features drawn from the grid

@@ -1,0 +1,81 @@
+"""Laying stages out for the fused kernel, and running them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torchaam.model.predictors import LinearPredictor
+from torchaam.model.samplers import Blocks
+from torchaam.model.shape import ShapeModel
+from torchaam.ops import kernel
+from torchaam.ops.images import HostImages
+from torchaam.ops.kernel import RUN, Program
+from torchaam.ops.simd import LANES
+from torchaam.ops.threads import parallel, spans
+
+_CHUNK = 16  # so many objects' pixels stay in the cache from stage to stage, beside one stage's R
+
+
+def _in_groups(values: Tensor, size: int) -> Tensor:  # (..., M) -> (M' / size, ..., size)
+    return F.pad(values, (0, -values.shape[-1] % size)).unflatten(-1, (-1, size)).movedim(-2, 0)
+
+
+def flat(values: Tensor) -> np.ndarray:
+    """A copy in memory that torch allocates, which is aligned to whole vectors."""
+    return values.detach().to("cpu", torch.float32).flatten().clone().numpy()
+
+
+def affine(matrix: Tensor, bias: Tensor) -> np.ndarray:  # (I, O), (O,)
+    return flat(_in_groups(torch.cat([bias[None], matrix]), RUN))
+
+
+def program(
+    shape: ShapeModel,
+    blocks: Blocks,
+    first: LinearPredictor,
+    second: np.ndarray,
+    joint: bool,
+    iterations: int,
+    tolerance: float,
+) -> Program:
+    outputs = first.R.shape[-1]
+    by_block = first.R.reshape(blocks.count, blocks.grid.features, outputs).permute(2, 1, 0)
+    if joint:
+        weights = affine(_in_groups(by_block, LANES).movedim(1, -1).flatten(0, 2), first.bias[0])
+    else:
+        weights = flat(_in_groups(torch.cat([first.bias.T[:, None], by_block], 1), LANES))
+    return Program(
+        mean=flat(shape.mean).reshape(-1, 2),
+        landmarks=blocks.landmarks.cpu().numpy(),
+        centres=flat(blocks.centres).reshape(-1, 2),
+        sides=flat(blocks.sides),
+        pooling=blocks.grid.pooling,
+        floor=float(blocks.floor),
+        outputs=outputs,
+        joint=joint,
+        first=weights,
+        second=second,
+        iterations=iterations,
+        tolerance=float(tolerance),
+    )
+
+
+def run(programs: Sequence[Program], images: HostImages, points: Tensor) -> np.ndarray:
+    """(1 + programs, N, P, 2): `points` (N, P, 2), then what each program makes of the last result."""
+    start = images.per_image(points)
+    if start.shape[1:] != programs[0].mean.shape:
+        raise ValueError(f"expected points of shape {programs[0].mean.shape} and got {start.shape[1:]}")
+    steps = np.empty((1 + len(programs), *start.shape), np.float32)
+    steps[0] = start
+
+    def work(rows: slice) -> None:
+        table, views, before = images.table[rows], images.views[rows], start[rows]
+        for each, after in zip(programs, steps[1:, rows]):
+            kernel.run(table, views, before, each, after)
+            before = after
+
+    list(parallel(work, spans(len(start), _CHUNK)))
+    return steps

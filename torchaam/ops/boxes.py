@@ -1,0 +1,38 @@
+"""Boxes, (..., 4): left, top, right, bottom."""
+
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Array = TypeVar("Array", Tensor, np.ndarray)
+
+
+def tight_boxes(points: Tensor) -> Tensor:  # (..., P, 2) -> (..., 4)
+    """The box of the points that are not NaN."""
+    return torch.cat([points.nan_to_num(torch.inf).amin(-2), points.nan_to_num(-torch.inf).amax(-2)], -1)
+
+
+def box_centres(boxes: Array) -> Array:  # (..., 4) -> (..., 2)
+    return (boxes[..., :2] + boxes[..., 2:]) * 0.5
+
+
+def box_sizes(boxes: Array) -> Array:  # (..., 4) -> (...)
+    """The side of the square with the same diagonal: what "size" means throughout."""
+    width, height = boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1]
+    return ((width * width + height * height) * 0.5) ** 0.5
+
+
+def overlaps(
+    first: Tensor,  # (..., A, 4)
+    second: Tensor,  # (..., B, 4)
+    *,
+    of_smaller: bool = False,
+) -> Tensor:
+    """(..., A, B) intersection over union, or over the smaller box."""
+    first, second = first[..., :, None, :], second[..., None, :, :]
+    sides = torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])
+    shared = sides.clamp(min=0).prod(-1)
+    areas = [(box[..., 2:] - box[..., :2]).prod(-1) for box in (first, second)]
+    return shared / (torch.minimum(*areas) if of_smaller else areas[0] + areas[1] - shared)

@@ -1,0 +1,57 @@
+"""The fixed tables that turn landmarks into sampling positions."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def triangulate(
+    vertices: Tensor,  # (V, 2)
+    pixels: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Lay a frame with about `pixels` pixels over the vertices' hull.
+
+    Returns the (H, W) mask of the hull, and for each pixel in it the (G, 3) corners of its
+    triangle and their (G, 3) weights.
+    """
+    from scipy.spatial import ConvexHull, Delaunay  # slow to import, and fitting does not need it
+
+    points = vertices.double().numpy()
+    step = math.sqrt(ConvexHull(points).volume / pixels)
+    low, high = points.min(0), points.max(0)
+    counts = np.ceil((high - low) / step).astype(int)
+    axes = [(a + b) / 2 + (np.arange(n) - (n - 1) / 2) * step for a, b, n in zip(low, high, counts)]
+    grid = np.stack(np.meshgrid(*axes), -1)
+    mesh = Delaunay(points)
+    triangles = mesh.find_simplex(grid)
+    mask = triangles >= 0
+    affine = mesh.transform[triangles[mask]]
+    weights = np.einsum("gij,gj->gi", affine[:, :2], grid[mask] - affine[:, 2])
+    weights = np.column_stack([weights, 1 - weights.sum(1)])
+    corners = mesh.simplices[triangles[mask]]
+    return torch.from_numpy(mask), torch.from_numpy(corners).long(), torch.from_numpy(weights).float()
+
+
+def tile(
+    shape: Tensor,  # (P, 2)
+    count: int,
+    margin: float,
+) -> tuple[Tensor, Tensor]:
+    """Cover the shape's box and a margin with at most `count` tiles: (rows, columns, 2) centres, (2,) sides."""
+    low, sides = shape.amin(0) - margin, shape.amax(0) - shape.amin(0) + 2 * margin
+    columns = min(max(round(math.sqrt(count * sides[0] / sides[1])), 1), count)
+    rows = count // columns
+    sides = sides / torch.tensor([columns, rows])
+    steps = torch.stack(torch.meshgrid(torch.arange(columns), torch.arange(rows), indexing="xy"), -1)
+    return low + (steps + 0.5) * sides, sides
+
+
+def spread_out(shape: Tensor, count: int) -> Tensor:  # (P, 2) -> (min(count, P),)
+    """Indices of landmarks that lie far from one another."""
+    distances = torch.cdist(shape, shape)
+    chosen = [int(distances.amax(1).argmax())]
+    while len(chosen) < min(count, len(shape)):
+        chosen.append(int(distances[chosen].amin(0).argmax()))
+    return torch.tensor(chosen)

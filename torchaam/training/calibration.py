@@ -1,0 +1,114 @@
+"""Training the judge, on good, displaced and hopeless fits by cascades that had not seen the images."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from torchaam.model.judge import Judge, evidence
+from torchaam.model.predictors import LinearPredictor
+from torchaam.model.samplers import Blocks
+from torchaam.model.stage import Sight
+from torchaam.ops.similarity import rotation, scale_of, transform
+from torchaam.training.lesson import Lesson
+from torchaam.training.moments import Batch, accumulate, held_out
+from torchaam.training.regression import least_squares
+from torchaam.training.samples import Samples, box_starts, misses
+from torchaam.training.stages import Course, advance
+
+_TRIALS = 3000
+_SIDE = 0.2
+_FAILED, _LEAST_FAILURE = 3.0, 0.04  # a fit has failed at so many typical errors, and so many object sizes
+_WORST = 0.5
+
+
+def learn_judge(course: Course) -> Judge:
+    shape, team = course.shape, course.team
+    trials, points, ordinary = _trials(course)
+    for versions in course.stages:
+        points = advance(versions, trials, points)
+    errors = misses(shape, points, trials.truth).norm(dim=2).nan_to_num(_WORST).clamp(1e-5, _WORST)
+    errors[trials.sources >= len(trials.corpus.points)] = _WORST
+    mean_errors = (errors * trials.labelled).sum(1) / trials.labelled.sum(1)
+    limit = min(max(_FAILED * course.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
+
+    side = course.patch_side(_SIDE)
+    patches = Blocks.on(torch.arange(len(shape.mean), device=points.device), side, samples=9, cells=3)
+    steps = course.patch_lesson(Sight(shape, patches, joint=False), side).thinned(_TRIALS // team.size)
+    ends = replace(steps, samples=trials, starts=points)
+    matches = (-(errors / limit).square() / 2).exp()[..., None]
+
+    def match_batches() -> Iterator[Batch]:
+        for (_, rows), batch in zip(trials.chunks(patches.pixels), ends.batches()):
+            yield batch._replace(targets=matches[rows])
+
+    predictors = [
+        LinearPredictor(torch.cat([step.R, match.R], 2), torch.cat([step.bias, match.bias], 1))
+        for step, match in zip(_ridge(steps.batches(), steps), _ridge(match_batches(), steps))
+    ]
+    outputs = torch.cat([held_out(predictors, batch.part)(batch.features) for batch in ends.batches()])
+    columns = *evidence(outputs, shape.deviation(points, shape.pose(points))), errors, trials.labelled
+    local, overall, errors, labelled = (team.cat(column).cpu().double().nan_to_num() for column in columns)
+    good, ordinary = team.cat(mean_errors < limit).cpu(), team.cat(ordinary).cpu()
+    weights = _logistic(overall, good), *_log_errors(local, overall, errors, labelled, good, ordinary)
+    return Judge(shape, patches, predictors[0], *(each.to(points) for each in weights))
+
+
+def _trials(course: Course) -> tuple[Samples, Tensor, Tensor]:
+    """Samples, their (n, P, 2) starts, and (n,) which of those are as good as a detector's box."""
+    trials, chance, shape = course.samples.thinned(_TRIALS // course.team.size), course.chance, course.shape
+    count, corpus = len(trials), trials.corpus
+    kind = torch.arange(count, device=chance.device) % 21  # odd, so that each kind is also mirrored
+    ordinary, lost, decoy = kind < 8, kind >= 13, kind == 20
+    starts = box_starts(trials.truth, course.placement, 0.0, chance, torch.where(ordinary, 0.6, 2.5)[:, None])
+    pose = shape.pose(trials.truth)
+    size = scale_of(pose)[:, None]
+    anywhere = torch.cat([pose[:, :2] * (0.7 * chance.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
+    anywhere[:, 2:] += (
+        size * (0.7 + 0.35 * chance.uniform(count, 1)) * rotation(torch.pi * chance.uniform(count))
+    )
+    on_decoy = torch.cat(
+        [pose[:, :2] / size * 70 * (0.7 * chance.uniform(count, 1)).exp(), 128 + 0 * pose[:, 2:]], 1
+    )
+    starts[lost] = transform(shape.mean, torch.where(decoy[:, None], on_decoy, anywhere))[lost]
+    sources = torch.where(decoy, len(corpus.points) + chance.below(corpus.decoys, count), trials.sources)
+    views = torch.where(decoy[:, None, None], torch.eye(2, device=chance.device), trials.views)
+    return replace(trials, sources=sources, views=views), starts, ordinary
+
+
+def _ridge(batches: Iterator[Batch], lesson: Lesson) -> list[LinearPredictor]:
+    moments = accumulate(batches, lesson.samples.part_count, lesson.team)
+    return moments.predictors(least_squares(moments.regularised(0.2 * (500 / lesson.objects) ** 0.5)))
+
+
+def _logistic(inputs: Tensor, good: Tensor) -> Tensor:  # (n, D), (n,) -> (D + 1,), the bias last
+    centre, spread = inputs.mean(0), inputs.std(0).nan_to_num() + 1e-9
+    x = torch.cat([(inputs - centre) / spread, torch.ones_like(inputs[:, :1])], 1)
+    weights, penalty = x.new_zeros(x.shape[1]), 0.3 * torch.eye(x.shape[1]).to(x)
+    for _ in range(15):  # Newton's method
+        odds = (x @ weights).sigmoid()
+        curvature = x.T @ (x * (odds * (1 - odds))[:, None]) + penalty
+        weights += torch.linalg.solve(curvature, x.T @ (good.to(x) - odds) - penalty @ weights)
+    slopes = weights[:-1] / spread
+    return torch.cat([slopes, (weights[-1] - slopes @ centre)[None]])
+
+
+def _log_errors(
+    local: Tensor,  # (n, P, 2)
+    overall: Tensor,  # (n, 3)
+    errors: Tensor,  # (n, P)
+    labelled: Tensor,  # (n, P)
+    good: Tensor,  # (n,)
+    ordinary: Tensor,  # (n,)
+) -> tuple[Tensor, Tensor]:
+    """(5,) slopes and (P,) biases of the log error, set so that ordinary fits get their true mean."""
+    x = torch.cat([local, overall[:, None].expand(-1, local.shape[1], -1)], 2)
+    weight = labelled * torch.where(good, 1.0, 0.1)[:, None] + 1e-9  # most fits that users see are good
+    centred = x - (weight[..., None] * x).sum(0) / weight.sum(0)[:, None]
+    weighted = (centred * weight[..., None]).flatten(0, 1).T
+    slopes = torch.linalg.solve(
+        weighted @ centred.flatten(0, 1) + 1e-9 * torch.eye(5), weighted @ errors.log().flatten()
+    )
+    weight = labelled * (ordinary * torch.where(good, 1.0, 0.1))[:, None] + 1e-9
+    return slopes, ((weight * errors).sum(0) / (weight * (x @ slopes).exp()).sum(0)).log()

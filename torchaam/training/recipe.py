@@ -1,0 +1,165 @@
+"""What to train, read from `conf/model` and `conf/predictor` or given in Python, and checked."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from torchaam.configs import CONF
+from torchaam.data.paths import natural_key
+from torchaam.errors import InputError
+
+Spec = TypeVar("Spec")
+
+
+def _setting(default: Any, low: float = 1, high: float = 0, *words: Any, whole: bool = False) -> Any:
+    """A field that takes a number from `low` to `high`, or one of `words`."""
+    whole = whole or type(default) is int
+    return field(default=default, metadata={"range": (low, high), "words": words, "whole": whole})
+
+
+def _choice(*words: Any) -> Any:
+    return _setting(words[0], 1, 0, *words)
+
+
+@dataclass(frozen=True)
+class PredictorSpec:
+    """Each file in `conf/predictor` sets the fields that its method reads, and explains them."""
+
+    name: str
+    ridge: Any = _setting(0.0, 0, 1e6, "auto")
+    variance: float = _setting(1.0, 0.01, 1)
+    correlation: float = _setting(0.0, 0, 1)
+    step: float = _setting(1.0, 1e-3, 10)
+    rounds: int = _setting(1, 1, 10_000)
+    pool: int = _setting(1, 1, 1000)
+    shrinkage: float = _setting(1.0, 1e-4, 10)
+    line_search: bool = _choice(False, True)
+    shared: bool = _choice(False, True)
+    max_overlap: float = _setting(1.0, 0, 1)
+    bins: int = _setting(2, 2, 256)
+    candidates: int = _setting(1, 1, 100_000)
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    predictor: PredictorSpec
+    sampler: str = _choice("warp", "tiles", "landmarks", "patches")
+    pixels: int = _setting(3000, 16, 20_000)
+    margin: float = _setting(0.0, 0, 1)
+    blocks: int = _setting(16, 1, 128)
+    size: float = _setting(0.2, 0.005, 2)
+    samples: int = _setting(13, 3, 65)
+    cells: int = _setting(3, 2, 8)
+    modes: int = _setting(18, 0, 4000)
+    input: str = _choice("texture", "residual")
+    iterations: Any = _setting(1, 1, 100, "converge")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    stages: dict[str, StageSpec]
+    name: str = "custom"
+    mirror: Any = "auto"
+    rotation: float = _setting(25.0, 0, 360)
+    shift: float = _setting(0.09, 0, 1)
+    scale: float = _setting(0.15, 0, 1)
+    reshape: float = _setting(0.75, 0, 3)
+    stretch: float = _setting(0.03, 0, 0.2)
+    perturbations: Any = _setting("auto", 1, 10_000, "auto", whole=True)
+    held_out: float = _setting(0.5, 0, 1)
+    parts: int = _setting(3, 1, 10)
+    starts: int = _setting(1, 1, 32)
+    resolution: float = _setting(320.0, 16, 10_000)
+
+
+def recipe_of(model: Any, **settings: Any) -> Recipe:
+    """`model` is a preset's name, a YAML file, a mapping like theirs or a list of stages."""
+    if isinstance(model, str | os.PathLike):
+        model = _preset(model)
+    elif isinstance(model, Sequence):
+        model = {"stages": model}
+    config = _mapping(model, "model") | settings
+    stages = config.get("stages")
+    if isinstance(stages, Sequence) and not isinstance(stages, str):
+        stages = {f"s{number}": stage for number, stage in enumerate(stages, 1)}
+    stages = _mapping(stages, "model.stages")
+    # Composition reorders keys, so the names give the order. Null takes a stage out.
+    names = sorted(
+        (name for name in stages if stages[name] is not None), key=lambda name: natural_key(str(name))
+    )
+    if not names:
+        raise InputError("model.stages is empty")
+    config["stages"] = {name: _stage(stages[name], f"model.stages.{name}") for name in names}
+    return _checked(Recipe, config, "model")
+
+
+def _preset(name: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read a model config with its predictors. Hydra itself would clash with a caller's own Hydra app."""
+    is_file = Path(name).suffix in (".yaml", ".yml")
+    config = _read(Path(name)) if is_file else _option("model", str(name), "model")
+    for entry in config.pop("defaults", []):
+        for key, predictor in entry.items() if isinstance(entry, dict) else ():
+            stage = config["stages"][key.split(".")[1]]
+            stage["predictor"] = {"name": predictor} | stage.get("predictor", {})
+    return config
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return _mapping(yaml.safe_load(path.read_bytes()), str(path))
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: cannot read the config ({error})") from None
+
+
+def _option(group: str, name: Any, where: str) -> dict[str, Any]:
+    known = sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+    if name not in known:
+        raise InputError(f"{where}={name} is unknown; choose from {', '.join(known)}")
+    return _read(CONF / group / f"{name}.yaml")
+
+
+def _stage(config: Any, where: str) -> StageSpec:
+    config = _mapping(config, where)
+    given = config.get("predictor", "lin_ridge")
+    given = {"name": given} if isinstance(given, str) else _mapping(given, f"{where}.predictor")
+    defaults = _option("predictor", given.get("name"), f"{where}.predictor")
+    _check_keys(given, defaults, f"{where}.predictor")
+    predictor = _checked(PredictorSpec, defaults | given, f"{where}.predictor")
+    stage = _checked(StageSpec, config | {"predictor": predictor}, where)
+    if stage.samples <= stage.cells:
+        raise InputError(f"{where}.samples must be more than its cells")
+    return stage
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{where} must be a mapping of settings, not {value!r}")
+    return dict(value)
+
+
+def _check_keys(given: Iterable[str], known: Iterable[str], where: str) -> None:
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(str(key), list(known), 1)
+            hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
+            raise InputError(f"{where}.{key} is not a setting; {hint}")
+
+
+def _checked(kind: type[Spec], config: dict[str, Any], where: str) -> Spec:
+    rules = {each.name: each.metadata for each in fields(kind)}  # type: ignore[arg-type]
+    _check_keys(config, rules, where)
+    for key, value in config.items():
+        if not (rule := rules[key]) or value in rule["words"]:
+            continue
+        low, high = rule["range"]
+        is_number = isinstance(value, int if rule["whole"] else int | float) and not isinstance(value, bool)
+        if not (is_number and low <= value <= high):
+            numbers = [f"a {'whole ' * rule['whole']}number from {low:g} to {high:g}"] * (low < high)
+            words = [str(word).lower() for word in rule["words"]]
+            raise InputError(f"{where}.{key}={value} must be {' or '.join(numbers + words)}")
+    return kind(**config)

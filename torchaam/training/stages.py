@@ -1,0 +1,111 @@
+"""Training the stages in sequence, each on what the earlier ones leave.
+
+Beside the cascade itself grows one for each part of the images that has not seen that part. Those cost
+only a few more solves, and tell how large the errors will be on new images.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from torchaam.model.predictors import LinearPredictor
+from torchaam.model.shape import ShapeModel
+from torchaam.model.stage import Sight, Stage
+from torchaam.ops.pca import principal_components
+from torchaam.ops.similarity import scale_of
+from torchaam.training.frames import build_sampler, learn_texture
+from torchaam.training.lesson import Lesson, learn
+from torchaam.training.moments import held_out
+from torchaam.training.placement import Placement
+from torchaam.training.recipe import Recipe, StageSpec
+from torchaam.training.samples import WOBBLE, Chance, Samples, box_starts, misses, near_starts
+from torchaam.training.team import Team
+from torchaam.training.voting import learn_updates
+
+_USUAL_ERROR = 0.02  # in object sizes; a patch has its configured size where so much error is left
+_LEAST_PATCH = 8  # pixels
+_CONVERGED, _MOST_ITERATIONS = 0.002, 20
+
+
+@dataclass
+class Course:
+    """The state of training."""
+
+    shape: ShapeModel
+    samples: Samples
+    placement: Placement
+    recipe: Recipe
+    objects: float
+    chance: Chance
+    team: Team
+    seed: int
+    stages: list[list[Stage]] = field(default_factory=list)  # for each: the stage, then one per part
+
+    def __post_init__(self) -> None:
+        self.points = box_starts(self.samples.truth, self.placement, self.recipe.reshape, self.chance)
+        self.unseen = self.points  # where the cascades that did not train on each sample have taken it
+
+    def median(self, values: Tensor) -> float:
+        return self.team.mean(values.median()).item()
+
+    def typical_error(self) -> float:
+        errors = misses(self.shape, self.unseen, self.samples.truth).norm(dim=2)
+        return max(self.median((errors * self.samples.labelled).sum(1) / self.samples.labelled.sum(1)), 1e-4)
+
+    def patch_side(self, side: float) -> float:
+        return max(side, _LEAST_PATCH / self.median(scale_of(self.shape.pose(self.samples.truth))))
+
+    def patch_lesson(self, sight: Sight, side: float) -> Lesson:
+        errors = misses(self.shape, self.unseen, self.samples.truth)
+        starts = near_starts(self.samples.truth, errors, self.typical_error(), self.chance)
+        return Lesson(sight, self.samples, starts, None, 0.15 * side, self.objects, self.team, self.seed)
+
+    def joint_lesson(self, sight: Sight, modes: int) -> Lesson:
+        unseen = self.chance.uniform(len(self.points), 1, 1) < 2 * self.recipe.held_out - 1
+        self.points = torch.where(unseen, self.unseen, self.points)
+        basis = torch.cat([self.shape.pose_basis(), self._modes(modes)])
+        lesson = Lesson(
+            sight, self.samples, self.points, basis, torch.inf, self.objects, self.team, self.seed
+        )
+        return replace(lesson, longest=2.5 * self.median(lesson.targets().norm(dim=2)) + 1e-6)
+
+    def _modes(self, count: int) -> Tensor:
+        """The shape modes, widened by the smooth noise that the starts have: few shapes span too little."""
+        if not self.recipe.reshape or not count:
+            return self.shape.modes[:count]
+        wobble = Chance(self.seed, self.shape).wobble(400).flatten(1) * (self.recipe.reshape * WOBBLE / 20)
+        return principal_components(
+            torch.cat([self.shape.modes * self.shape.variances.sqrt()[:, None], wobble]), count
+        )[0]
+
+    def add(self, spec: StageSpec) -> None:
+        joint, side = spec.sampler != "patches", spec.size
+        if not joint:
+            side = self.patch_side(side * (self.typical_error() / _USUAL_ERROR) ** 0.6)
+        sampler = build_sampler(self.shape, spec, side)
+        texture = (
+            learn_texture(self.shape, sampler, self.samples, self.team) if spec.input == "residual" else None
+        )
+        sight = Sight(self.shape, sampler, joint, texture)
+        lesson = self.joint_lesson(sight, spec.modes) if joint else self.patch_lesson(sight, side)
+        predictors = learn(lesson, spec.predictor)
+        if lesson.basis is None:
+            updates = learn_updates(lesson, predictors, self.chance)
+        else:
+            updates = [LinearPredictor(lesson.basis[None], torch.zeros_like(lesson.basis[:1]))] * len(
+                predictors
+            )
+        limits = (_MOST_ITERATIONS, _CONVERGED) if spec.iterations == "converge" else (spec.iterations, 0.0)
+        versions = [
+            Stage(sight, predictor, update, *limits) for predictor, update in zip(predictors, updates)
+        ]
+        self.stages.append(versions)
+        self.unseen = advance(versions, self.samples, self.unseen)
+        self.points = advance(versions[:1], self.samples, self.points) if joint else self.unseen
+
+
+def advance(versions: list[Stage], samples: Samples, points: Tensor) -> Tensor:  # (n, P, 2)
+    """Take each sample through the version that has not seen it, or through the only one."""
+    chunks = samples.chunks(versions[0].sight.sampler.pixels)
+    return torch.cat([held_out(versions, part)(samples.images(rows), points[rows]) for part, rows in chunks])

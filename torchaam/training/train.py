@@ -1,0 +1,149 @@
+"""From a dataset to a model."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchaam.data.dataset import Dataset
+from torchaam.data.paths import some
+from torchaam.data.shapes import count_problem
+from torchaam.errors import InputError
+from torchaam.model.aam import AAM
+from torchaam.model.cascade import Cascade
+from torchaam.model.devices import resolve_device
+from torchaam.ops.precision import full_precision
+from torchaam.training import symmetry
+from torchaam.training.calibration import learn_judge
+from torchaam.training.corpus import Corpus, decode, image_sides, split
+from torchaam.training.detection import learn_detector
+from torchaam.training.frames import build_warp, learn_texture
+from torchaam.training.placement import jitters, learn_placement
+from torchaam.training.recipe import Recipe, recipe_of
+from torchaam.training.samples import Chance, draw_samples
+from torchaam.training.shapes import completed, learn_shape
+from torchaam.training.stages import Course
+from torchaam.training.team import Team
+
+Progress = Callable[[str, int, int], None]  # what is starting, steps done, steps in all
+_TEXTURE_PIXELS = 3000
+
+
+def train(
+    data: Dataset,
+    model: Any = "standard",
+    *,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    distributed: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> AAM:
+    """Train a model. On a CPU, one seed and thread count give one model.
+
+    Args:
+        model: standard, fast, accurate, hybrid or baseline; a YAML file or mapping like theirs; or a list of stages.
+        distributed: share the images among the processes of `torch.distributed`, which must all call this.
+        settings: replace the model's own, such as `mirror=False` or `rotation=180`.
+    """
+    recipe, target = recipe_of(model, **settings), resolve_device(device)
+    steps = ["images", *(f"stage {name}" for name in recipe.stages), "confidence", "detector", "done"]
+
+    def report(step: str) -> None:
+        if progress:
+            progress(step, steps.index(step), len(steps) - 1)
+
+    with torch.no_grad(), full_precision(target):
+        report("images")
+        course, points, order = begin(data, recipe, seed, target, Team.current() if distributed else Team())
+        shape, placement = course.shape, course.placement
+        for name, spec in recipe.stages.items():
+            report(f"stage {name}")
+            course.add(spec)
+        report("confidence")
+        cascade = Cascade(
+            shape,
+            [versions[0] for versions in course.stages],
+            learn_judge(course),
+            placement.templates(shape.mean.cpu()).to(target),
+            jitters(recipe.starts).to(target),
+            course.samples.corpus.resolution,
+        )
+        report("detector")
+        rows, sides = image_sides(data)
+        detector = learn_detector(course, shape.pose(points[rows].to(target)).cpu(), sides)
+        warp = build_warp(shape, _TEXTURE_PIXELS, 0.0)
+        texture = learn_texture(shape, warp, course.samples, course.team)
+    report("done")
+    mirror = None if order is None else order.tolist()
+    config = json.loads(json.dumps(asdict(recipe), default=lambda given: [*map(_plain, given)]))
+    return AAM(cascade, detector, warp, texture, list(data.names), mirror, config, seed)
+
+
+def begin(
+    data: Dataset, recipe: Recipe, seed: int, device: torch.device, team: Team
+) -> tuple[Course, Tensor, Tensor | None]:
+    """A course with no stages yet, the (N, P, 2) points with missing ones filled, and the (P,) mirror order."""
+    _check(data, seed, team)
+    is_auto = recipe.mirror is True or (isinstance(recipe.mirror, str) and recipe.mirror == "auto")
+    is_off = recipe.mirror is False or recipe.mirror is None
+    order = None if is_auto or is_off else symmetry.given_order(recipe.mirror, data.names)
+    points = completed(data.points.float().cpu())
+    shape, parts = learn_shape(points), min(recipe.parts, len(data))
+    corpus = decode(data, points, split(data, parts), recipe.resolution, device, team)
+    if is_auto:
+        order = symmetry.symmetric_order(shape.mean)
+        if recipe.mirror is True and order is None:
+            raise InputError(
+                "mirror=true, but the mean shape is not symmetric; give the pairs, or mirror=auto"
+            )
+        if recipe.mirror is not True and order is not None:
+            own = corpus.images.select(slice(len(corpus.points)))
+            alike = symmetry.looks_symmetric(
+                learn_shape(points).to(device), order.to(device), own, corpus.points, team
+            )
+            order = order if alike else None
+    if order is not None:
+        shape = learn_shape(torch.cat([points, points[:, order] @ symmetry.reflection(shape.mean, order)]))
+    placement = learn_placement(shape, points, data.boxes, recipe)
+    chance = Chance(seed + 1_000_003 * team.rank, shape.to(device))
+    count = _sample_count(recipe, data, corpus)
+    samples = draw_samples(
+        corpus, count, parts, None if order is None else order.to(device), recipe.stretch, chance
+    )
+    objects = len(data) * (1.0 if order is None else 1.5)
+    return Course(shape, samples, placement, recipe, objects, chance, team, seed), points, order
+
+
+def _sample_count(recipe: Recipe, data: Dataset, corpus: Corpus) -> int:
+    """For this process. More than a few thousand gain nothing, unless they show more objects."""
+    each = recipe.perturbations
+    if each == "auto":
+        objects, landmarks = data.points.shape[:2]
+        each = max(min(12 * objects, 5000), 3000, 10 * landmarks, 2 * objects) / objects
+    return math.ceil(each * len(corpus.points))
+
+
+def _check(data: Dataset, seed: int, team: Team) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"train takes a Dataset, from load_dataset or Dataset.from_arrays, not {type(data).__name__}"
+        )
+    if type(seed) is not int or not 0 <= seed < 2**62:
+        raise InputError(f"seed={seed} must be a whole number from 0")
+    if len(data) < 2 * team.size:
+        raise InputError(
+            f"training needs at least {2 * team.size} labelled objects, and there are {len(data)}"
+        )
+    if problem := count_problem(len(data.names)):
+        raise InputError(problem)
+    if never := [name for name, lacks in zip(data.names, data.points[..., 0].isnan().all(0)) if lacks]:
+        raise InputError(f"no image has a label for landmark {some(never)}")
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

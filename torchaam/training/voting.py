@@ -1,0 +1,47 @@
+"""Learning how a patch stage turns the landmarks' votes and the shape into one update."""
+
+from collections.abc import Iterator
+
+import torch
+
+from torchaam.model.predictors import LinearPredictor, Predictor
+from torchaam.training.lesson import Lesson
+from torchaam.training.moments import Batch, accumulate, held_out
+from torchaam.training.samples import Chance
+
+# At 100 objects; each falls with the root of their number.
+_WOBBLE, _JIGGLE, _DOUBT = 0.015, 0.006, 0.3
+
+
+def learn_updates(lesson: Lesson, voters: list[Predictor], chance: Chance) -> list[LinearPredictor]:
+    """One update for each of `voters`, from votes cast on images that the voters did not train on."""
+    shape, samples = lesson.sight.shape, lesson.samples
+    few, landmarks = (100 / lesson.objects) ** 0.5, len(shape.mean)
+
+    def batches() -> Iterator[Batch]:
+        for (part, rows), batch in zip(samples.chunks(lesson.sight.sampler.pixels), lesson.batches()):
+            starts, steps = lesson.starts[rows], lesson.steps(rows)
+            # An unlabelled point's truth is a guess, against which a right vote would seem wrong.
+            votes = torch.where(
+                samples.labelled[rows, :, None], held_out(voters, part)(batch.features), steps
+            )
+            # Unseen shapes stray from those of training, the more so the fewer those are.
+            stray = _WOBBLE * chance.wobble(len(starts)) + _JIGGLE * chance.normal(*starts.shape)
+            deviation = shape.deviation(starts, shape.pose(starts)) + few * stray
+            yield Batch(part, torch.cat([votes, deviation], 1).flatten(1)[:, None], steps.flatten(1)[:, None])
+
+    moments = accumulate(batches(), samples.part_count, lesson.team)
+    xx, xy, yy = (each.cpu().double() for each in moments[:3])
+    # Part of what the votes' errors share is chance; adding each one's own noise keeps that from being learnt.
+    own = [
+        matrix[:, : 2 * landmarks, : 2 * landmarks]
+        .unflatten(2, (-1, 2))
+        .unflatten(1, (-1, 2))
+        .diagonal(0, 1, 3)
+        for matrix in (xx, xy, yy)
+    ]
+    votes, cross, steps = (blocks.movedim(3, 1) for blocks in own)
+    noise = votes - cross @ torch.linalg.solve(steps + 1e-14 * torch.eye(2), cross.mT)
+    own[0] += _DOUBT * few * noise.movedim(1, 3)
+    xx.diagonal(dim1=1, dim2=2).add_(1e-9)
+    return moments.predictors(torch.linalg.solve(xx, xy).to(moments.xy))
