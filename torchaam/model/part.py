@@ -10,6 +10,7 @@ from torch import Tensor, nn
 class Part(nn.Module):
     """A module whose annotated fields are its whole state. Tensors become buffers.
 
+    Fields that may hold a tensor or a module take no default, which would hide their value.
     What `__post_init__` derives from the fields follows the module between devices, but is not saved.
     """
 

@@ -31,10 +31,13 @@ class AdditivePredictor(Part):
         # All blocks lie on one canvas, each in channels of its own.
         first_channel = torch.arange(len(self.features), device=self.features.device) * len(self.canvas)
         channel = self.features[..., :1] + first_channel[:, None, None, None]
-        self.stacked = torch.cat([channel, self.features[..., 1:]], -1).flatten(0, 2)
+        stacked = torch.cat([channel, self.features[..., 1:]], -1).flatten(0, 2)
+        self.corners, self.weights = haar.lookups(stacked, self.canvas.shape[1:])
 
     def forward(self, features: Tensor) -> Tensor:
-        responses = haar.responses(haar.to_canvas(features, self.canvas).flatten(1, 2), self.stacked)
+        responses = haar.responses(
+            haar.to_canvas(features, self.canvas).flatten(1, 2), self.corners, self.weights
+        )
         bins = (responses[..., None] > self.edges.flatten(0, 2)).sum(-1)
         learners = torch.arange(responses.shape[1], device=bins.device)
         terms = self.tables.flatten(0, 3)[learners * self.tables.shape[3] + bins]

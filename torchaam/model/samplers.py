@@ -6,6 +6,7 @@ from torch import Tensor
 from torchaam.model.part import Part
 from torchaam.ops.channels import DIRECTIONS, Grid
 from torchaam.ops.images import Images
+from torchaam.ops.linear import sparse_product
 from torchaam.ops.similarity import transform, turn
 
 
@@ -21,15 +22,9 @@ class Warp(Part):
     def pixels(self) -> int:
         return len(self.corners)
 
-    def vertices(self, points: Tensor, pose: Tensor) -> Tensor:  # (N, P, 2), (N, 4) -> (N, P + A, 2)
-        return torch.cat([points, transform(self.anchors, pose)], 1) if len(self.anchors) else points
-
     def positions(self, points: Tensor, pose: Tensor) -> Tensor:  # (N, P, 2), (N, 4) -> (N, G, 2)
-        vertices = self.vertices(points, pose)
-        table = self.weights.new_zeros(self.pixels, vertices.shape[1]).scatter(1, self.corners, self.weights)
-        # One product with x and y interleaved is several times faster than a batch of thin ones.
-        pairs = table.T[:, None, :, None] * torch.eye(2, device=table.device)[:, None]
-        return (vertices.flatten(1) @ pairs.flatten(2).flatten(0, 1)).unflatten(1, (-1, 2))
+        vertices = torch.cat([points, transform(self.anchors, pose)], 1) if len(self.anchors) else points
+        return sparse_product(vertices, self.corners, self.weights).contiguous()
 
     def forward(self, images: Images, points: Tensor, pose: Tensor) -> Tensor:
         """(N, 1, G), with brightness and contrast taken out."""

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchaam.model.part import Part
+from torchaam.ops.linear import solve_positive
 from torchaam.ops.similarity import align, transform, turn, untransform
 
 _POINT_NOISE = 0.005  # how exactly the modes can pass through a known point, in object sizes
@@ -49,7 +50,7 @@ class ShapeModel(Part):
         basis = torch.cat([self.pose_basis() * 0.1, self.modes * self.variances.sqrt()[:, None]])
         seen = basis * is_known.flatten(1)[:, None]
         system = seen @ basis.T + _POINT_NOISE**2 * torch.eye(len(basis), device=basis.device)
-        weights = torch.linalg.solve_ex(system, seen @ gap.flatten(1)[..., None]).result
+        weights = solve_positive(system, seen @ gap.flatten(1)[..., None])
         moved = points + turn((weights.mT @ basis).reshape(points.shape), pose)
         return torch.where(is_known, known, moved)
 

@@ -22,7 +22,7 @@ class Sight(Part):
     shape: ShapeModel
     sampler: Sampler
     joint: bool  # whether all blocks feed one predictor, or each landmark's block its own
-    texture: TextureModel | None = None  # projected out, if the input is the residual
+    texture: TextureModel | None  # projected out, if the input is the residual
 
     def forward(self, images: Images, points: Tensor, pose: Tensor) -> Tensor:
         """(N, 1, B × F) if joint, else (N, B, F)."""

@@ -36,3 +36,17 @@ def overlaps(
     shared = sides.clamp(min=0).prod(-1)
     areas = [(box[..., 2:] - box[..., :2]).prod(-1) for box in (first, second)]
     return shared / (torch.minimum(*areas) if of_smaller else areas[0] + areas[1] - shared)
+
+
+def jittered_boxes(
+    boxes: Tensor,  # (N, 4)
+    seed: int,
+    shift: float = 0.05,
+    scale: float = 0.07,
+) -> Tensor:
+    """The boxes as a detector might give them. `shift` and `scale` are standard deviations, in sizes."""
+    noise = torch.randn(len(boxes), 3, generator=torch.Generator().manual_seed(seed)).to(boxes)
+    least = 0.05 * box_sizes(boxes)[:, None]  # landmarks in a line enclose nothing
+    sides = torch.maximum(boxes[:, 2:] - boxes[:, :2], least)
+    centres, sides = box_centres(boxes) + shift * sides * noise[:, :2], sides * (scale * noise[:, 2:]).exp()
+    return torch.cat([centres - sides / 2, centres + sides / 2], 1)

@@ -6,10 +6,13 @@ a line (+ - +). That gives the features of two, three and four rectangles, and p
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from torchaam.ops.linear import sparse_product
 
 BOX, EDGE, LINE = range(3)
 
@@ -53,20 +56,18 @@ def integral_image(images: Tensor) -> Tensor:  # (..., H, W) -> (..., H + 1, W +
     return F.pad(images, (1, 0, 1, 0)).cumsum(-1).cumsum(-2)
 
 
-def responses(
-    images: Tensor,  # (N, C, H, W)
-    features: Tensor,  # (L, 7)
-) -> Tensor:
-    """(N, L) responses, from the integral image."""
-    height, width = images.shape[2] + 1, images.shape[3] + 1
+def lookups(features: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:  # (L, 7), (H, W)
+    """(L, 16) places in the flat integral image, and their (L, 16) weights."""
+    height, width = size[0] + 1, size[1] + 1
     (rows, row_weights), (columns, column_weights) = _corners(features[:, 1:4]), _corners(features[:, 4:])
     corners = ((features[:, :1] * height + rows)[:, :, None] * width + columns[:, None]).flatten(1)
-    weights = (row_weights[:, :, None] * column_weights[:, None]).flatten(1).to(images.dtype)
-    # With the images as columns, each corner is one contiguous row.
-    table = integral_image(images).flatten(1).T.contiguous()
-    if torch.compiler.is_exporting():  # ONNX would run embedding_bag as a loop
-        return (table[corners] * weights[..., None]).sum(1).T
-    return F.embedding_bag(corners, table, per_sample_weights=weights, mode="sum").T
+    weights = (row_weights[:, :, None] * column_weights[:, None]).flatten(1).float()
+    return corners, weights
+
+
+def responses(images: Tensor, corners: Tensor, weights: Tensor) -> Tensor:  # (N, C, H, W), `lookups`
+    """(N, L) responses, from the integral image."""
+    return sparse_product(integral_image(images).flatten(1), corners, weights)
 
 
 def to_canvas(

@@ -35,7 +35,9 @@ def learn_judge(course: Course) -> Judge:
 
     side = course.patch_side(_SIDE)
     patches = Blocks.on(torch.arange(len(shape.mean), device=points.device), side, samples=9, cells=3)
-    steps = course.patch_lesson(Sight(shape, patches, joint=False), side).thinned(_TRIALS // team.size)
+    steps = course.patch_lesson(Sight(shape, patches, joint=False, texture=None), side).thinned(
+        _TRIALS // team.size
+    )
     ends = replace(steps, samples=trials, starts=points)
     matches = (-(errors / limit).square() / 2).exp()[..., None]
 

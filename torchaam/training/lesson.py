@@ -101,9 +101,10 @@ def _piecewise(lesson: Lesson, spec: PredictorSpec) -> list[Predictor]:
         torch.randperm(len(among), generator=torch.Generator().manual_seed(lesson.seed))[: spec.candidates]
     ]
     features = candidates.features(among)
+    lookups = haar.lookups(features, canvas.shape[1:])
 
     def respond(batch: Batch) -> Tensor:  # -> (B, A, n)
-        responses = haar.responses(haar.to_canvas(batch.features, canvas).flatten(0, 1), features)
+        responses = haar.responses(haar.to_canvas(batch.features, canvas).flatten(0, 1), *lookups)
         return responses.T.unflatten(1, batch.features.shape[:2]).movedim(2, 0).contiguous()
 
     ranked = torch.cat([respond(batch) for batch in lesson.thinned(512).batches()], 2).sort(2).values

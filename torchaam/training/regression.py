@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from torchaam.ops.linear import solve_positive
 from torchaam.training.moments import Moments
 
 
 def solve(matrix: Tensor, right: Tensor) -> Tensor:  # (G, F, F) symmetric, (G, F, O)
-    factor, failed = torch.linalg.cholesky_ex(matrix)
-    if failed.any():  # too little ridge for float32: take the solution of least norm
-        return torch.linalg.pinv(matrix, hermitian=True) @ right
-    return torch.cholesky_solve(right, factor)
+    solution = solve_positive(matrix, right)
+    # With too little ridge for the precision, take the solution of least norm.
+    return solution if solution.isfinite().all() else torch.linalg.pinv(matrix, hermitian=True) @ right
 
 
 def least_squares(moments: Moments) -> Tensor:

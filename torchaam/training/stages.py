@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torchaam.model.predictors import LinearPredictor
+from torchaam.model.samplers import Warp
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Sight, Stage
 from torchaam.ops.pca import principal_components
@@ -64,15 +65,18 @@ class Course:
     def joint_lesson(self, sight: Sight, modes: int) -> Lesson:
         unseen = self.chance.uniform(len(self.points), 1, 1) < 2 * self.recipe.held_out - 1
         self.points = torch.where(unseen, self.unseen, self.points)
-        basis = torch.cat([self.shape.pose_basis(), self._modes(modes)])
+        is_warp = isinstance(sight.sampler, Warp)
+        basis = torch.cat(
+            [self.shape.pose_basis(), self.shape.modes[:modes] if is_warp else self._widened(modes)]
+        )
         lesson = Lesson(
             sight, self.samples, self.points, basis, torch.inf, self.objects, self.team, self.seed
         )
         return replace(lesson, longest=2.5 * self.median(lesson.targets().norm(dim=2)) + 1e-6)
 
-    def _modes(self, count: int) -> Tensor:
+    def _widened(self, count: int) -> Tensor:
         """The shape modes, widened by the smooth noise that the starts have: few shapes span too little."""
-        if not self.recipe.reshape or not count:
+        if not count:
             return self.shape.modes[:count]
         wobble = Chance(self.seed, self.shape).wobble(400).flatten(1) * (self.recipe.reshape * WOBBLE / 20)
         return principal_components(

@@ -7,6 +7,7 @@ import torch
 from torchaam.model.predictors import LinearPredictor, Predictor
 from torchaam.training.lesson import Lesson
 from torchaam.training.moments import Batch, accumulate, held_out
+from torchaam.training.regression import solve
 from torchaam.training.samples import Chance
 
 # At 100 objects; each falls with the root of their number.
@@ -41,7 +42,7 @@ def learn_updates(lesson: Lesson, voters: list[Predictor], chance: Chance) -> li
         for matrix in (xx, xy, yy)
     ]
     votes, cross, steps = (blocks.movedim(3, 1) for blocks in own)
-    noise = votes - cross @ torch.linalg.solve(steps + 1e-14 * torch.eye(2), cross.mT)
+    noise = votes - cross @ solve(steps + 1e-14 * torch.eye(2), cross.mT)
     own[0] += _DOUBT * few * noise.movedim(1, 3)
     xx.diagonal(dim1=1, dim2=2).add_(1e-9)
-    return moments.predictors(torch.linalg.solve(xx, xy).to(moments.xy))
+    return moments.predictors(solve(xx, xy).to(moments.xy))
