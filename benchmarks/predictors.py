@@ -1,0 +1,41 @@
+"""The default's stages trained by ridge and by pooled boosting, cross-validated on the training splits."""
+
+import argparse
+from dataclasses import asdict
+
+from common import SETS, errors, header, load, row, timed
+
+import torchaam
+from torchaam.training.recipe import recipe_of
+
+BOOSTED = {"name": "boost_lin", "rounds": 30, "pool": 30}
+VARIANTS = {
+    "ridge throughout (`standard`)": {},
+    "`boost_lin`, 30 × 30, throughout": {f"s{number}": BOOSTED for number in range(1, 20)},
+    "`boost_nonlin` in the first stage": {"s1": "boost_nonlin"},
+    "`boost_pwlin` in the first stage": {"s1": "boost_pwlin"},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    names = parser.parse_args().sets
+    header("mean error, %, of 3 folds", *names, "time, s")
+    for title, predictors in VARIANTS.items():
+        stages = {
+            key: asdict(stage) | {"predictor": predictors.get(key, stage.predictor.name)}
+            for key, stage in recipe_of("standard").stages.items()
+        }
+        runs = [
+            timed(lambda: torchaam.cross_validate(load(name, "train"), stages=stages, folds=3))  # noqa: B023
+            for name in names
+        ]
+        cells = [
+            f"{errors(name, run.points, run.data.points).mean():.3g}" for name, (run, _) in zip(names, runs)
+        ]
+        row(title, *cells, f"{sum(seconds for _, seconds in runs):.0f}")
+
+
+if __name__ == "__main__":
+    main()
