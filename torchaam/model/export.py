@@ -1,0 +1,50 @@
+"""Writing the cascade as ONNX."""
+
+import copy
+import json
+import logging
+import os
+import warnings
+from importlib.util import find_spec
+
+import torch
+
+from torchaam.errors import InputError
+from torchaam.files import atomic
+from torchaam.model.aam import AAM
+
+
+def export_onnx(aam: AAM, path: str | os.PathLike[str], dtype: torch.dtype = torch.uint8) -> None:
+    """Write `aam.cascade` as one file, with free batch and image sizes.
+
+    Inputs: `images`, grey (N, H, W) of `dtype`, which is uint8 or float32, and `boxes`, float32 (N, 4).
+    Outputs: `points` (N, P, 2), `confidence` (N,) and `expected_error` (N, P).
+    """
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise InputError("export needs ONNX: pip install 'torchaam[onnx]'")
+    if dtype not in (torch.uint8, torch.float32):
+        raise InputError(f"dtype={dtype} must be torch.uint8 or torch.float32")
+    example = torch.zeros(3, 200, 300, dtype=dtype), torch.tensor([[0.0, 0, 100, 100]]).repeat(3, 1)
+    # The exporter's notes are about its own internals and about packages that are not needed.
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                copy.deepcopy(aam.cascade).cpu().eval(),
+                example,
+                input_names=["images", "boxes"],
+                output_names=["points", "confidence", "expected_error"],
+                dynamic_shapes=({0: "batch", 1: "height", 2: "width"}, {0: "batch"}),
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        logger.setLevel(level)
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this installation
+    program.model.metadata_props["landmarks"] = json.dumps(aam.names)
+    with atomic(path) as partial:
+        program.save(partial, external_data=False)
