@@ -1,0 +1,51 @@
+"""The page that shows a dataset's labels and their likely mistakes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from torchaam.data.dataset import Dataset
+from torchaam.data.formats.table import text_cell
+from torchaam.data.paths import PathLike, relative_names
+from torchaam.evaluation.pages import render, write_files
+from torchaam.evaluation.suspects import Suspect
+from torchaam.model.overlay import GOOD, LABEL
+from torchaam.model.panels import closeup, usual_aspect
+
+_SUSPECTS_DRAWN, _SUSPECTS_LISTED, _LABELS_DRAWN = 12, 200, 24
+_NUMBERED = 70  # landmarks in a picture; of more, every so many are
+_WIDTH = 560
+
+
+def write_check(
+    folder: PathLike, data: Dataset, predicted: Tensor, suspects: Sequence[Suspect]
+) -> list[Path]:
+    """Write check.html and suspects.csv. `predicted` (N, P, 2) are the fits that `suspects` were found by."""
+    names, aspect, landmarks = relative_names(data.paths), usual_aspect(data.points), len(data.names)
+    drawn = []
+    for rank, suspect in enumerate(suspects[:_SUSPECTS_DRAWN], 1):
+        row = suspect.row
+        marks = {GOOD: predicted[row], LABEL: data.points[row]}
+        panel = closeup(data.images[row], marks, f"{rank}. {names[row]}", suspect.reason, aspect, _WIDTH)
+        drawn.append((panel, suspect.landmarks))
+    sample = np.linspace(0, len(data) - 1, min(len(data), _LABELS_DRAWN)).round().astype(int).tolist()
+    page = render(
+        "check.html",
+        data=data,
+        names=names,
+        suspects=suspects,
+        listed=_SUSPECTS_LISTED,
+        drawn=drawn,
+        labelled=[
+            closeup(data.images[row], {LABEL: data.points[row]}, names[row], "", aspect, _WIDTH)
+            for row in sample
+        ],
+        numbers=range(0, landmarks, -(-landmarks // _NUMBERED)),
+    )
+    table = "rank,image,row,score,reason\n" + "".join(
+        f"{rank},{text_cell(names[each.row])},{each.row},{each.score:.3f},{text_cell(each.reason)}\n"
+        for rank, each in enumerate(suspects, 1)
+    )
+    return write_files(folder, {"check.html": page, "suspects.csv": table.encode(errors="surrogateescape")})

@@ -1,0 +1,100 @@
+"""The report's charts. Each leaves out what is NaN or infinite, except where it says otherwise."""
+
+import torch
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from torch import Tensor
+
+from torchaam.evaluation.metrics import Scores, cumulative_curve
+from torchaam.model.drawing import INK, MUTED, Sheet, plain
+
+BLUE, GREY, RED = "#2563c9", "#9aa4b2", "#d9412f"
+_NAMED = 70  # landmarks, at most, on an axis
+_LONGEST_LABEL = 70
+
+
+def error_curve(scores: Scores, start: Tensor | None = None) -> Sheet:
+    """The cumulative error, and that of the (N,) errors at the start. A missing prediction never counts."""
+    figure, axes = _chart(f"Mean error ({scores.unit})", "Objects with at most this error (%)")
+    limits = torch.linspace(0, scores.threshold, 600)
+    for errors, colour, name in ((scores.mean_error, BLUE, "fitted"), (start, GREY, "at the start")):
+        if errors is not None:
+            axes.plot(limits, 100 * cumulative_curve(errors, limits), color=colour, lw=2, label=name)
+    axes.set(xlim=(0, scores.threshold), ylim=(0, 101))
+    axes.legend(frameon=False, fontsize=9, loc="best")
+    return figure
+
+
+def stage_errors(errors: Tensor, unit: str) -> Sheet:  # (1 + stages, N)
+    figure, axes = _chart("After stage", f"Error ({unit})")
+    finite, stages = errors.where(errors.isfinite(), torch.nan), range(len(errors))
+    low, median, high = finite.nanquantile(finite.new_tensor([0.1, 0.5, 0.9]), dim=1)
+    axes.fill_between(stages, low, high, color=BLUE, alpha=0.13, lw=0, label="middle 80 % of objects")
+    axes.plot(stages, median, "o-", color=BLUE, lw=2, ms=5, label="median")
+    for stage, value in enumerate(median.tolist() if len(errors) <= 12 else []):
+        axes.annotate(f"{value:.2f}", (stage, value), (4, 7), textcoords="offset points", size=8, color=INK)
+    axes.set_xticks(stages, ["start", *map(str, stages[1:])])
+    axes.set_ylim(bottom=0)
+    axes.legend(frameon=False, fontsize=9, loc="upper right")
+    return figure
+
+
+def landmark_map(errors: Tensor, mean: Tensor, unit: str) -> Sheet:  # (P,), (P, 2)
+    """Each landmark's error as a colour, on the mean shape."""
+    figure = Sheet((5.4, 3.7), dpi=150, layout="none")
+    axes, (x, y) = figure.add_axes((0.02, 0.03, 0.78, 0.94)), mean.T.numpy()
+    area = min(110, 4000 / len(mean))
+    axes.scatter(x, y, area, "none", edgecolors=GREY, linewidths=0.5)  # so that unscored ones show too
+    dots = axes.scatter(x, y, area, errors.numpy(), cmap="YlOrRd", edgecolors=INK, linewidths=0.3)
+    for index in range(len(mean) if len(mean) <= _NAMED else 0):
+        offset = 0, 0.5 * area**0.5 + 1.5
+        text = {"size": 8 if len(mean) <= 30 else 5.5, "color": MUTED, "ha": "center"}
+        axes.annotate(str(index), (x[index], y[index]), offset, textcoords="offset points", **text)
+    axes.margins(0.07)
+    axes.set_aspect("equal", "datalim")
+    axes.invert_yaxis()
+    axes.set_axis_off()
+    bar = figure.colorbar(dots, figure.add_axes((0.83, 0.1, 0.025, 0.8)))
+    bar.set_label(plain(f"Mean error ({unit})", _LONGEST_LABEL), size=8, color=INK, parse_math=False)
+    bar.ax.tick_params(labelsize=8, colors=MUTED)
+    return figure
+
+
+def confidence_plot(confidence: Tensor, errors: Tensor, unit: str, threshold: float) -> Sheet:  # (N,), (N,)
+    figure, axes = _chart("Confidence (ok from 0.5)", f"True error ({unit})")
+    _scatter(axes, confidence, errors, confidence >= 0.5)
+    axes.axvline(0.5, color=GREY, lw=1, ls="--")
+    axes.axhline(threshold, color=GREY, lw=1, ls="--")
+    axes.set(xlim=(-0.03, 1.03), ylim=(0, None))
+    return figure
+
+
+def expected_plot(expected: Tensor, errors: Tensor, ok: Tensor) -> Sheet:  # (N,) each; pixels
+    figure, axes = _chart("Expected error (px)", "True error (px)")
+    _scatter(axes, expected, errors, ok)
+    top = 1.05 * max(axes.get_xlim()[1], axes.get_ylim()[1])
+    axes.plot([0, top], [0, top], color=GREY, lw=1, ls="--", zorder=1)
+    axes.set(xlim=(0, top), ylim=(0, top))
+    return figure
+
+
+def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
+    size, alpha = (5, 0.7) if len(x) < 500 else (2.5, 0.35)
+    for rows, colour, name in ((ok, BLUE, "ok"), (~ok, RED, "not ok")):
+        if rows.any():
+            axes.plot(x[rows], y[rows], "o", ms=size, mew=0, alpha=alpha, color=colour, label=name)
+    axes.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
+
+
+def _chart(x_label: str, y_label: str) -> tuple[Sheet, Axes]:
+    figure = Sheet((5.4, 3.7), dpi=150, layout="none")
+    axes = figure.add_axes((0.115, 0.135, 0.855, 0.79))
+    axes.set_xlabel(plain(x_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)
+    axes.set_ylabel(plain(y_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(labelsize=8.5, colors=MUTED, length=0)
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.grid(color="#e8ebf0", lw=0.8)
+    axes.set_axisbelow(True)
+    return figure, axes

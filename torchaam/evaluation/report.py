@@ -1,0 +1,146 @@
+"""The page that shows how well a model fits a labelled set."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from torchaam.data.dataset import Dataset
+from torchaam.data.paths import PathLike, relative_names
+from torchaam.evaluation import plots
+from torchaam.evaluation.basis import basis_panels
+from torchaam.evaluation.metrics import Scores, score
+from torchaam.evaluation.pages import render, write_files
+from torchaam.model.aam import AAM
+from torchaam.model.drawing import panel_sheet
+from torchaam.model.overlay import DOUBTFUL, GOOD, LABEL
+from torchaam.model.panels import DEVIATIONS, Panel, closeup, mode_panels, usual_aspect
+from torchaam.model.predictors import LinearPredictor
+from torchaam.model.samplers import Warp
+
+_SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
+_STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this
+_HEADLINES = ("mean_error", "median_error", "failure_rate", "auc")
+_TITLES = {
+    "auc": "Area under the curve",
+    "rms_error": "RMS error",
+    "rms_error_px": "RMS error",
+    "rms_error_mm": "RMS error",
+    "mean_error_px": "Mean error",
+    "mean_error_mm": "Mean error",
+    "me17": "me17",
+}
+
+
+class Fitted(Protocol):
+    """A `Fit` or a `CrossValidation`."""
+
+    @property
+    def points(self) -> Tensor: ...
+    @property
+    def steps(self) -> Tensor: ...
+    @property
+    def confidence(self) -> Tensor: ...
+    @property
+    def expected_error(self) -> Tensor: ...
+
+
+def write_report(
+    folder: PathLike,
+    aam: AAM,
+    data: Dataset,
+    fitted: Fitted,
+    scores: Scores,
+    extra: Mapping[str, Mapping[str, Any]] | None = None,
+) -> list[Path]:
+    """Write report.html, curve.png and overlays.png. `extra` holds figures as `Scores.summary` gives them."""
+    confidence = fitted.confidence.cpu()
+    ok, expected = confidence >= 0.5, _expected_error(fitted, scores)
+    stages, examples = _stage_errors(data, fitted, scores), _examples(data, fitted, scores)
+    compared = expected.isfinite() & scores.mean_error_px.isfinite()
+    charts = {
+        "curve": plots.error_curve(scores, stages[0]),
+        "stages": plots.stage_errors(stages, scores.unit),
+        "landmarks": plots.landmark_map(scores.landmark_error, aam.shape.mean.cpu(), scores.unit),
+        "confidence": plots.confidence_plot(confidence, scores.mean_error, scores.unit, scores.threshold),
+        "expected": plots.expected_plot(expected, scores.mean_error_px, ok),
+    }
+    pictures = {name: chart.png() for name, chart in charts.items()}
+    figures = {
+        name: {"title": _TITLES.get(name, name.replace("_", " ").capitalize()), **figure}
+        for name, figure in {**scores.summary(), **(extra or {})}.items()
+    }
+    failed = scores.mean_error > scores.threshold
+    linear = [
+        (number, isinstance(stage.sight.sampler, Warp), stage)
+        for number, stage in enumerate(aam.cascade.stages, 1)
+        if isinstance(stage.predictor, LinearPredictor)
+    ]
+    page = render(
+        "report.html",
+        aam=aam,
+        data=data,
+        scores=scores,
+        folds=int(fitted.fold.max()) + 1 if hasattr(fitted, "fold") else 0,
+        headlines=[figures.pop(name) for name in _HEADLINES],
+        figures=figures.values(),
+        charts=pictures,
+        sampled=stages.shape[1],
+        landmarks=_landmark_rows(data, scores),
+        examples=examples,
+        not_ok=int((~ok).sum()),
+        failed=int(failed.sum()),
+        caught=int((failed & ~ok).sum()),
+        expected_px=expected[compared].mean().item(),
+        true_px=scores.mean_error_px[compared].mean().item(),
+        modes=mode_panels(aam),
+        deviations=DEVIATIONS,
+        bases=[(number, is_warp, basis_panels(stage)) for number, is_warp, stage in linear[:_SHOWN]],
+    )
+    overlays = panel_sheet(list(examples.values()), 3.2).png()
+    return write_files(
+        folder, {"report.html": page, "curve.png": pictures["curve"], "overlays.png": overlays}
+    )
+
+
+def _expected_error(fitted: Fitted, scores: Scores) -> Tensor:
+    """(N,) pixels, of the landmarks that the true error is of."""
+    return fitted.expected_error.cpu().where(~scores.distances.isnan(), torch.nan).nanmean(1)
+
+
+def _stage_errors(data: Dataset, fitted: Fitted, scores: Scores) -> Tensor:  # (1 + stages, at most N)
+    count = min(len(data), _STAGE_POINTS // len(data.names))
+    rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:count]
+    sample, steps = data.subset(rows.tolist()), fitted.steps[rows].unbind(1)
+    return torch.stack([score(points, sample, scores.normalise).mean_error for points in steps])
+
+
+def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[int, str, float, float, float]]:
+    """Worst first: the index, the name, both errors, and the length of a bar from 0 to 1."""
+    errors = scores.landmark_error
+    bars = (errors / errors.nan_to_num().max()).nan_to_num().tolist()
+    rows = zip(range(len(errors)), data.names, errors.tolist(), scores.landmark_error_px.tolist(), bars)
+    return sorted(rows, key=lambda row: -row[-1])
+
+
+def _examples(data: Dataset, fitted: Fitted, scores: Scores) -> dict[str, list[Panel]]:
+    errors = scores.mean_error
+    order = errors.argsort(stable=True)[: int((~errors.isnan()).sum())].tolist()  # NaN sorts last
+    count = min(_SHOWN, max(1, len(order) // 3))
+    middle = (len(order) - count + 1) // 2
+    groups = {"Best": order[:count], "Median": order[middle : middle + count], "Worst": order[::-1][:count]}
+    names, aspect = relative_names(data.paths), usual_aspect(data.points)
+
+    def panel(group: str, row: int) -> Panel:
+        confidence = fitted.confidence[row].item()
+        marks = {LABEL: data.points[row], GOOD if confidence >= 0.5 else DOUBTFUL: fitted.points[row]}
+        error = (
+            f"{errors[row]:.2f} %, {scores.mean_error_px[row]:.1f} px" if errors[row].isfinite() else "no fit"
+        )
+        return closeup(
+            data.images[row], marks, names[row], f"{group}: {error}, confidence {confidence:.2f}", aspect
+        )
+
+    return {group: [panel(group, row) for row in rows] for group, rows in groups.items()}
