@@ -1,0 +1,14 @@
+path: null  # an annotation file or a folder of them; by default the generated demo set
+images: null  # the folder of images, where they are not found near the annotations
+boxes: null  # a CSV of image,left,top,right,bottom
+groups: null  # the person or specimen: a CSV of image,group, or a regular expression on the path
+format: null  # pts, asf, ljson, tps, dlib, coco, deeplabcut or csv; recognised by default
+origin: null  # the coordinate of the first pixel
+exif: null  # whether turned photographs were labelled as stored or upright
+y_axis: null  # up or down
+curves: false  # add the curve points of a .tps file to its landmarks
+split: all  # which of the splits is used, if there are any
+splits: {}  # per name, a regular expression that the paths of its images match
+count: null  # images in the demo set
+normalise: diagonal
+threshold: 10.0

@@ -1,0 +1,17 @@
+defaults:
+  - data: default
+  - _self_
+
+data:
+  split: test
+checkpoint: null  # by default the newest runs/*/model.safetensors
+start: auto  # boxes, perturbed (the labels' box) or search (no box); auto takes boxes where the data has them
+seed: 0  # of the perturbations
+shift: 0.05  # their standard deviation in position, in box sizes
+scale: 0.07  # and in the logarithm of size
+normalise: ${data.normalise}  # diagonal, me17, or two landmarks by index or name, as [36,45]
+threshold: ${data.threshold}  # a normalised error above this many per cent is a failure
+out: null  # a folder; by default a new one in runs/
+overwrite: false  # replace earlier results in out
+device: auto  # cpu, cuda, cuda:N or mps
+threads: null  # CPU threads; all cores by default

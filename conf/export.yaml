@@ -1,0 +1,3 @@
+checkpoint: ???
+out: null  # a folder, or an .onnx file; by default a new folder in runs/
+overwrite: false  # replace earlier results in out

@@ -1,0 +1,12 @@
+checkpoint: ???
+images: ???  # a file, a folder with its subfolders, or a glob
+boxes: null  # a CSV of image,left,top,right,bottom; without it the object is searched for
+instances: one  # or all: every object that is found in each image
+min_size: null  # with instances=all: the smallest object, in pixels
+format: csv  # pts, tps, dlib or coco are written beside predictions.csv
+overlays: false  # draw the fits on their images
+morphometrics: false  # add Procrustes coordinates, centroid size and shape scores
+out: null  # a folder; by default a new one in runs/
+overwrite: false  # replace earlier results in out
+device: auto  # cpu, cuda, cuda:N or mps
+threads: null  # CPU threads; all cores by default

@@ -1,0 +1,15 @@
+defaults:
+  - data: default
+  - model: standard  # a preset or a YAML file; mirror= and rotation= are short for model.mirror= and model.rotation=
+  - _self_
+
+data:
+  split: train
+seed: 0
+folds: null  # also cross-validate, in this many folds
+normalise: ${data.normalise}  # diagonal, me17, or two landmarks by index or name, as [36,45]
+threshold: ${data.threshold}  # a normalised error above this many per cent is a failure
+out: null  # a folder; by default a new one in runs/
+overwrite: false  # replace earlier results in out
+device: auto  # cpu, cuda, cuda:N or mps
+threads: null  # CPU threads; all cores by default

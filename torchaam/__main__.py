@@ -1,0 +1,5 @@
+import sys
+
+from torchaam.cli.main import main
+
+sys.exit(main())

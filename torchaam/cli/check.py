@@ -1,0 +1,39 @@
+"""`torchaam check`."""
+
+from torchaam.cli.console import progress_bar, say
+from torchaam.cli.datasets import dataset_of
+from torchaam.cli.processes import own_device
+from torchaam.cli.results import result_folder
+from torchaam.cli.settings import Settings
+from torchaam.data.paths import relative_names
+from torchaam.errors import InputError
+from torchaam.evaluation.check_report import write_check
+from torchaam.evaluation.suspects import rank_suspects
+from torchaam.training.crossvalidation import cross_validate
+from torchaam.training.recipe import recipe_of
+
+_LISTED = 10
+
+
+def run(settings: Settings) -> int:
+    recipe_of(settings.model)  # a mistyped setting is named before any data is read
+    device = own_device(settings.device)
+    with result_folder(settings, "check.html", "suspects.csv") as folder:
+        data = dataset_of(settings.data)
+        units = len(set(data.groups or data.paths))
+        if units < 2 or len(data) < 3:
+            raise InputError(
+                "labels are checked against each other, which takes 3 objects in 2 images or groups"
+            )
+        with progress_bar() as progress:
+            folds = min(settings.folds, units)
+            held = cross_validate(
+                data, settings.model, folds=folds, seed=settings.seed, device=device, progress=progress
+            )
+        suspects, names = rank_suspects(data, held.points), relative_names(data.paths)
+        write_check(folder, data, held.points, suspects)
+        say("The likeliest mistakes:" if suspects else "No label looks wrong.")
+        for suspect in suspects[:_LISTED]:
+            say(f"  {names[suspect.row]}: {suspect.reason}")
+        say(f"Open {folder / 'check.html'}")
+    return 0

@@ -1,0 +1,19 @@
+"""`torchaam convert`."""
+
+from torchaam.cli.console import say
+from torchaam.cli.datasets import dataset_of
+from torchaam.cli.results import result_file, result_folder
+from torchaam.cli.settings import Settings, check_word
+from torchaam.data.writing import WRITE_FORMATS, write_dataset
+
+
+def run(settings: Settings) -> int:
+    format = settings.format
+    check_word("format", format, list(WRITE_FORMATS))
+    name = "annotations" + WRITE_FORMATS[format]
+    with result_folder(settings) if format == "pts" else result_file(settings, name) as out:
+        write_dataset(
+            dataset_of(settings.data), out, format, exif=settings.exif, overwrite=settings.overwrite
+        )
+        say(f"Wrote {out}")
+    return 0

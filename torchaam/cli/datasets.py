@@ -1,0 +1,63 @@
+"""The dataset that the `data` settings describe."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import torchaam
+from torchaam.cli.console import say
+from torchaam.cli.settings import check_number, check_word
+from torchaam.data.boxes import boxes_for_objects
+from torchaam.data.dataset import Dataset
+from torchaam.data.findings import Findings
+from torchaam.errors import InputError
+
+_LOADING = ("images", "boxes", "groups", "format", "origin", "exif", "y_axis", "curves")
+
+
+def dataset_of(config: dict[str, Any]) -> Dataset:
+    options = {
+        name: config[name] for name in _LOADING if config[name] not in (None, False) or name == "origin"
+    }
+    if config["path"] is None:
+        data = _demo(config, [name for name, value in options.items() if value is not None])
+    elif config["count"] is not None:
+        raise InputError("data.count sets the size of the demo set, so it does not go with data.path")
+    elif config["splits"] and config["split"] != "all":
+        data = _split(config, options)
+    else:
+        data = torchaam.load_dataset(config["path"], **options)
+    say(f"{config['path'] or 'The demo set'}: {len(data)} objects of {len(data.names)} landmarks")
+    return data
+
+
+def _demo(config: dict[str, Any], given: list[str]) -> Dataset:
+    if given:
+        raise InputError(f"data.{given[0]} needs data.path")
+    check_number("data.count", config["count"], 1, 100_000, whole=True)
+    return torchaam.demo_dataset("train" if config["split"] == "all" else config["split"], config["count"])
+
+
+def _split(config: dict[str, Any], options: dict[str, Any]) -> Dataset:
+    name, boxes = config["split"], options.pop("boxes", None)
+    check_word("data.split", name, [*config["splits"], "all"])
+    try:
+        search = re.compile(str(config["splits"][name]), re.IGNORECASE).search
+    except re.error as error:
+        raise InputError(f"data.splits.{name} is not a regular expression: {error}") from None
+    whole = torchaam.load_dataset(config["path"], **options)
+    paths = [Path(os.path.abspath(path)).as_posix() for path in whole.paths]
+    data = whole.subset([row for row, path in enumerate(paths) if search(path)])
+    if not len(data):
+        raise InputError(f"{config['path']}: no image belongs to data.split={name}; data.split=all takes all")
+    say(f"data.split={name} holds {len(data)} of {len(whole)} objects")
+    if boxes is None:
+        return data
+    findings = Findings()  # matched only now, since a file of boxes may cover one split alone
+    matched = boxes_for_objects(boxes, data.paths, data.points.numpy(), findings)
+    findings.conclude()
+    return replace(data, boxes=torch.from_numpy(matched).float())

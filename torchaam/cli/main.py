@@ -1,0 +1,111 @@
+"""The `torchaam` command. Nothing slow is imported until there is work to do."""
+
+import argparse
+import io
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from torchaam import __version__
+from torchaam.configs import CONF
+from torchaam.errors import InputError
+
+# A command is conf/NAME.yaml and cli/NAME.py, whose run(settings) returns the exit status.
+COMMANDS = {
+    "train": "train a model on labelled images",
+    "evaluate": "score a model on labelled images",
+    "predict": "fit a model to new images",
+    "track": "follow an object through a video",
+    "check": "draw a dataset's labels and rank the likely mistakes",
+    "convert": "write annotations in another format",
+    "export": "write a model as ONNX",
+    "reproduce": "run the paper's experiments",
+}
+_DISTRIBUTED = ("train", "evaluate", "predict")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    overview = _overview()
+    command = overview.parse_args(arguments[:1] or ["--help"]).command
+    options = _parser(command).parse_intermixed_args(arguments[1:])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be printable
+    # torchrun and schedulers end a run by SIGTERM; unwinding removes what is half written.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return _run(command, options)
+    except KeyboardInterrupt:
+        return _failed(command, "interrupted", 130)
+    except InputError as error:
+        return _failed(command, error, 2)
+    except ConnectionError as error:
+        return _failed(command, error, 1)
+    except OSError as error:
+        return _failed(command, f"{error.filename}: {error.strerror}" if error.filename else error, 2)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _run(command: str, options: argparse.Namespace) -> int:
+    from torchaam.cli.settings import as_yaml, compose_settings, sweep
+
+    jobs = sweep(options.overrides) if options.multirun else [options.overrides]
+    runs = [compose_settings(command, overrides) for overrides in jobs]
+    if options.cfg:
+        print("---\n".join(map(as_yaml, runs)), end="")
+        return 0
+    for settings in runs:
+        settings.require_all()
+
+    from torchaam.cli import processes
+    from torchaam.cli.console import say
+    from torchaam.cli.results import spread
+
+    run, status = import_module(f"torchaam.cli.{command}").run, 0
+    with processes.joined(allowed=command in _DISTRIBUTED), spread(runs, options.multirun):
+        for number, (overrides, settings) in enumerate(zip(jobs, runs)):
+            if options.multirun:
+                say(f"Run {number}: {' '.join(overrides)}")
+            with processes.threads(vars(settings).get("threads")):
+                status = max(status, run(settings))
+    return status
+
+
+def _failed(command: str, reason: object, status: int) -> int:
+    print(f"torchaam {command}: {reason}", file=sys.stderr)
+    return status
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "torchaam",
+        usage="torchaam COMMAND [setting=value ...]",
+        description="\n".join(["commands:", *(f"  {name:<11}{what}" for name, what in COMMANDS.items())]),
+        epilog="torchaam COMMAND --help lists its settings.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"torchaam {__version__}")
+    return parser
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    config = (CONF / f"{command}.yaml").read_text("utf-8")
+    sections = [f"settings (??? must be given):\n\n{config}"]
+    for group in ("model", "data"):
+        if f"- {group}:" in config:
+            sections.append(f"{group}= " + " | ".join(sorted(f.stem for f in (CONF / group).glob("*.yaml"))))
+    if "- data:" in config:
+        sections.append("\nunder data.:\n\n" + (CONF / "data" / "default.yaml").read_text("utf-8"))
+    parser = argparse.ArgumentParser(
+        f"torchaam {command}",
+        description=COMMANDS[command],
+        epilog="\n".join(sections),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("overrides", nargs="*", metavar="setting=value", help="in Hydra's syntax")
+    parser.add_argument("-m", "--multirun", action="store_true", help="run a sweep, such as seed=0,1,2")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print the settings, and run nothing")
+    return parser
