@@ -2,8 +2,6 @@ defaults:
   - data: default
   - _self_
 
-data:
-  path: ???
 format: ???  # pts, tps, dlib, coco or csv
 exif: null  # write the labels of turned photographs for the stored or the upright pixels
 out: null  # a folder, or a file with the format's suffix; by default a new folder in runs/

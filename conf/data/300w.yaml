@@ -2,7 +2,6 @@
 defaults:
   - default
 
-path: ???
 splits:
   train: '/(afw|(helen|lfpw)/trainset)/[^/]+$'
   test: '/(ibug|(helen|lfpw)/testset)/[^/]+$'

@@ -2,7 +2,6 @@
 defaults:
   - default
 
-path: ???
 splits:
   train: 'bioid_0([0-6]\d\d|7[0-4]\d)\.\w+$'
   test: 'bioid_(07[5-9]\d|0[89]\d\d|1\d\d\d)\.\w+$'

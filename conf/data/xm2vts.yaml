@@ -3,7 +3,6 @@
 defaults:
   - default
 
-path: ???
 groups: '(\d{3})_\d_\w+\.\w+$'
 splits:
   train: '/(0\d\d|1[0-5]\d|16[0-3])_1_\w+\.\w+$'

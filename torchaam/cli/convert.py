@@ -5,9 +5,12 @@ from torchaam.cli.datasets import dataset_of
 from torchaam.cli.results import result_file, result_folder
 from torchaam.cli.settings import Settings, check_word
 from torchaam.data.writing import WRITE_FORMATS, write_dataset
+from torchaam.errors import InputError
 
 
 def run(settings: Settings) -> int:
+    if settings.data["path"] is None:
+        raise InputError("data.path= must be given")
     format = settings.format
     check_word("format", format, list(WRITE_FORMATS))
     name = "annotations" + WRITE_FORMATS[format]

@@ -36,6 +36,8 @@ def dataset_of(config: dict[str, Any]) -> Dataset:
 
 
 def _demo(config: dict[str, Any], given: list[str]) -> Dataset:
+    if config["splits"]:
+        raise InputError("data.path= must be given: the set's files are not part of torchaam")
     if given:
         raise InputError(f"data.{given[0]} needs data.path")
     check_number("data.count", config["count"], 1, 100_000, whole=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,8 +20,11 @@ from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names
 from torchaam.data.writing import WRITE_FORMATS, write_dataset
 from torchaam.errors import InputError
+from torchaam.evaluation.morphometrics import morphometrics
 from torchaam.model.aam import AAM
 from torchaam.model.fit import Fit
+from torchaam.model.overlay import save_overlay
+from torchaam.ops.threads import parallel
 
 _OVERLAYS = "overlays"
 _NOTHING = "no object found"  # a result like any other, so the exit status stays 0
@@ -136,9 +138,7 @@ def _write(
             own = [names[image] for image in rows.image.tolist()]
             columns = quality_columns(rows.confidence, rows.expected_error) | {"problem": rows.problems}
             if settings.morphometrics:
-                from torchaam.evaluation.morphometrics import morphometrics
-
-                columns |= morphometrics(aam, rows.points.to(aam.device))
+                columns |= morphometrics(aam, rows.points)
             append(own, rows.points, columns)
             if settings.overlays:
                 _draw(rows, columns["ok"].bool(), paths, names, folder / _OVERLAYS)
@@ -160,14 +160,15 @@ def _write(
 
 
 def _draw(rows: Rows, ok: Tensor, paths: list[Path], names: list[str], folder: Path) -> None:
-    from torchaam.model.drawing import save_overlay
+    own: dict[int, list[int]] = {}
+    for row, image in enumerate(rows.image.tolist()):
+        if not rows.problems[row]:
+            own.setdefault(image, []).append(row)
 
-    images = rows.image.tolist()
-    for image, group in groupby(
-        (row for row, text in enumerate(rows.problems) if not text), images.__getitem__
-    ):
-        own = list(group)
-        save_overlay(folder / f"{names[image]}.png", paths[image], rows.points[own], ok[own])
+    def draw(image: int) -> None:
+        save_overlay(folder / f"{names[image]}.png", paths[image], rows.points[own[image]], ok[own[image]])
+
+    list(parallel(draw, list(own)))
 
 
 def _say_doubts(reasons: dict[str, str]) -> None:

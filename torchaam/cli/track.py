@@ -14,10 +14,11 @@ from torchaam.cli.results import result_folder
 from torchaam.cli.settings import Settings
 from torchaam.data.formats import FORMATS
 from torchaam.data.paths import some
-from torchaam.data.video import Frame, frame_rate, read_frames, video_writer
+from torchaam.data.video import Frame, frame_rate, read_frames, video_encoder
 from torchaam.errors import InputError
 from torchaam.model.aam import AAM
 from torchaam.model.fit import Fit
+from torchaam.model.overlay import overlay
 from torchaam.model.tracker import Tracker
 
 _VIDEO = "overlay.mp4"
@@ -30,7 +31,7 @@ def run(settings: Settings) -> int:
         tracker = Tracker(aam) if settings.smoothing is None else Tracker(aam, settings.smoothing)
         append, progress = stack.enter_context(prediction_writer(folder)), stack.enter_context(progress_bar())
         if settings.overlays:
-            draw = stack.enter_context(video_writer(folder / _VIDEO, frame_rate(settings.video)))
+            encode = stack.enter_context(video_encoder(folder / _VIDEO, frame_rate(settings.video)))
         for count, (frame, fit) in enumerate(_followed(tracker, settings), 1):
             progress("frames", count, None)
             problem = fit.problems.get(0, "")
@@ -42,7 +43,7 @@ def run(settings: Settings) -> int:
             elif not fit.ok:
                 lost.append(frame.name)
             if settings.overlays and not problem:
-                draw(frame.image, fit.points, fit.ok)
+                encode(overlay(frame.image, fit.points, fit.ok))
     say(f"Followed the object in {count - len(lost) - len(unread)} of {count} frames: {folder / PREDICTIONS}")
     for what, names in (("Lost in", lost), ("Could not read", unread)):
         if names:

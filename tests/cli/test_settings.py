@@ -1,0 +1,154 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.cli.support import ROOT, files_in
+from torchaam.cli.main import COMMANDS, main
+from torchaam.cli.settings import compose_settings, sweep
+from torchaam.configs import CONF
+from torchaam.training.recipe import recipe_of
+
+PRESETS = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+
+
+def recipe(*overrides):
+    return recipe_of(compose_settings("train", overrides).model)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_hydra_and_python_read_a_preset_alike(name):
+    assert recipe(f"model={name}") == recipe_of(name) == recipe(f"model={CONF / 'model' / name}.yaml")
+
+
+def test_any_model_setting_goes_without_a_plus():
+    got = recipe(
+        "model=hybrid",
+        "mirror=false",
+        "rotation=180",
+        "model.starts=2",
+        "model.stages.s1.predictor.variance=0.5",
+        "model.stages.s1.predictor=lin_pcr",
+        "model.stages.s2.predictor.rounds=5",
+        "predictor@model.stages.s3.predictor=lin_cca",
+        "model.stages.s3={iterations:2}",
+        "model.stages.s4=null",
+        "model.stages.s10.sampler=patches",
+        "+model.stages.s5={pixels:99,predictor:lin_jac}",
+    )
+    assert (got.mirror, got.rotation, got.starts) == (False, 180, 2)
+    assert list(got.stages) == ["s1", "s2", "s3", "s5", "s10"]
+    s1, s2, s3, s5, s10 = got.stages.values()
+    assert (s1.predictor.name, s1.predictor.variance, s2.predictor.rounds) == ("lin_pcr", 0.5, 5)
+    assert (s3.predictor.name, s3.iterations, s3.modes) == ("lin_cca", 2, 12)
+    assert (s5.pixels, s5.predictor.name, s10.sampler) == (99, "lin_jac", "patches")
+
+
+@pytest.mark.parametrize(
+    "path", ["Flügel (1)", "a=b,c", "2024_01", "${x}", "it's", "C:\\a\\", "[1]*", "1e3", "#a b"]
+)
+def test_any_path_is_taken_as_it_is(path):
+    (overrides,) = sweep([f"data.path={path}", f"out={path}"])
+    settings = compose_settings("train", overrides)
+    assert settings.data["path"] == settings.out == path
+
+
+def test_a_path_may_be_quoted_for_hydra():
+    assert compose_settings("train", ["out='a, b'"]).out == "a, b"
+
+
+def test_sweeps_take_hydras_syntax(tmp_path):
+    assert len(sweep(["seed=range(3)", "model=hybrid,baseline", "normalise=[0,1]"])) == 6
+    assert len(sweep(["model=glob(*)"])) == len(PRESETS)
+    assert sweep([f"data.path={tmp_path},{ROOT}"]) == [[f"data.path={tmp_path}"], [f"data.path={ROOT}"]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("train sede=1", "did you mean seed"),
+        ("train +sede=1", "sede"),
+        ("train data.pth=x", "data.path"),
+        ("evaluate boxes=x", "data.boxes"),
+        ("train model=hybird", "hybrid"),
+        ("train data=some/folder", "data.path="),
+        ("train model.stages.s1.pixles=9", "model.stages.s1.pixles"),
+        ("train model.stages.s1.predictor=nope", "nope"),
+        ("train seed=1,2", "--multirun"),
+        ("train seed=(", "seed=("),
+        ("train seed=${nope}", "seed="),
+        ("train overwrite=no", "true or false"),
+        ("train threads=0", "threads=0"),
+        ("train device=abacus", "abacus"),
+        ("train out=", "out= is empty"),
+        ("train folder", "setting=value"),
+        ("train data.path=gone", "gone"),
+        ("train data.boxes=b.csv", "data.path"),
+        ("train data=bioid", "data.path= must be given"),
+        ("train data.count=3 normalise=me17", "me17"),
+        ("convert format=csv", "data.path= must be given"),
+        ("evaluate", "checkpoint="),
+        ("evaluate checkpoint=gone", "gone"),
+        ("evaluate start=here", "start=here"),
+        ("predict", "checkpoint= and images="),
+        ("predict checkpoint=a images=b model=hybrid", "model"),
+        ("predict checkpoint=a images=b format=doc", "format=doc"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(arguments, named, capsys):
+    assert main(arguments.split()) == 2
+    message = capsys.readouterr().err
+    assert named in message and message.count("\n") == 1
+    assert files_in(".") == []
+
+
+def test_cfg_job_prints_the_settings_and_runs_nothing(capsys, tmp_path):
+    assert main(["train", "data=300w", "--cfg", "job", "seed=3"]) == 0
+    shown = yaml.safe_load(capsys.readouterr().out)
+    assert (shown["seed"], shown["normalise"], shown["data"]["split"]) == (3, [36, 45], "train")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_lists_the_settings(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert "out:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
+def test_help_imports_no_torch(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "torchaam", *arguments],
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+    )
+    assert "train" in done.stdout and "argparse" in done.stderr
+    assert not re.search(r"\btorch\b", done.stderr)
+
+
+def test_the_named_sets_have_their_published_splits():
+    def members(name, split, paths):
+        pattern = compose_settings("train", [f"data={name}"]).data["splits"][split]
+        return [row for row, path in enumerate(paths) if re.search(pattern, path, re.IGNORECASE)]
+
+    bioid = [f"/d/BioID_{number:04}.pgm" for number in range(1521)]
+    assert members("bioid", "train", bioid) == list(range(750))
+    assert members("bioid", "test", bioid) == list(range(750, 1521))
+    xm2vts = [f"/d/{subject:03}_{session}_2.ppm" for session in (1, 2) for subject in range(372)]
+    assert members("xm2vts", "train", xm2vts) == list(range(164))
+    assert members("xm2vts", "test", xm2vts) == list(range(164, 372))
+    wild = [
+        f"/afw/{part}/a.jpg" for part in ("afw", "helen/trainset", "lfpw/trainset", "lfpw/testset", "ibug")
+    ]
+    assert (members("300w", "train", wild), members("300w", "test", wild)) == ([0, 1, 2], [3, 4])
+
+
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"reproduce"}))
+def test_the_manual_names_every_setting(command):
+    settings, manual = vars(compose_settings(command, [])), (ROOT / "docs/commands.md").read_text("utf-8")
+    names = [*settings.keys() - {"command"}, *(f"data.{name}" for name in settings.get("data", ()))]
+    assert [name for name in names if f"`{name}`" not in manual] == []

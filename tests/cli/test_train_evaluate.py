@@ -1,0 +1,109 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+
+import torchaam
+from tests.cli.support import TINY, files_in, metrics_of, points_of, rows_of
+from torchaam.cli.datasets import dataset_of
+from torchaam.cli.main import main
+from torchaam.cli.settings import compose_settings
+from torchaam.data.writing import write_dataset
+from torchaam.evaluation.metrics import score
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of the figures alone: drawing takes most of an evaluation's time."""
+    monkeypatch.setattr("torchaam.evaluation.report.write_report", lambda *_: [])
+
+
+def test_the_demo_needs_no_paths_and_a_second_run_gets_its_own_folder(no_report, capsys):
+    for seed in (0, 1):
+        assert main(["train", *TINY, "data.count=8", f"seed={seed}"]) == 0
+    assert main(["evaluate", "data.count=3"]) == 0
+    assert "train-2" in capsys.readouterr().out.split("Fitting")[1]
+    assert os.listdir() == ["runs"]
+    assert [row["image"] for row in rows_of("runs/evaluate-1")] == [f"test_000{n}.png" for n in range(3)]
+
+
+def test_a_sweep_trains_each_run_in_its_own_folder(train):
+    out = Path("Flügel (1), a=b")
+    assert train("--multirun", "seed=3,4", f"out={out}", "rotation=5", "threads=1") == 0
+    models = [torchaam.AAM.load(out / f"{number}/model.safetensors") for number in (0, 1)]
+    assert [(aam.seed, aam.config["rotation"]) for aam in models] == [(3, 5), (4, 5)]
+    assert os.listdir() == [out.name]
+    assert train("--multirun", "seed=3,4", f"out={out}") == 2
+
+
+def test_results_are_replaced_only_on_request(train, capsys):
+    Path("a").mkdir()
+    Path("a/model.safetensors").write_text("earlier")
+    assert train("out=a", "data.path=never-read") == 2
+    assert "overwrite=true" in capsys.readouterr().err
+    assert Path("a/model.safetensors").read_text() == "earlier"
+    assert train("out=a/model.safetensors/b") == 2
+    assert "cannot write" in capsys.readouterr().err
+    assert train("out=a", "overwrite=true") == 0
+    assert len(torchaam.AAM.load("a/model.safetensors").names) == 68
+
+
+def test_ctrl_c_while_saving_leaves_nothing(train, monkeypatch):
+    def interrupted(path, content):
+        path.write_text("half")
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Path, "write_bytes", interrupted)
+    assert train("out=a") == 130
+    assert os.listdir() == []
+
+
+def test_folds_keep_groups_together(train):
+    assert train("out=a", "folds=2", r"data.groups=(\d)\.png") == 0
+    rows = rows_of("a/crossvalidation")
+    assert len({(row["image"][-5], row["fold"]) for row in rows}) == 10
+    assert metrics_of("a/crossvalidation")["scored"]["value"] == len(rows) == 24
+    assert {"model.safetensors", "crossvalidation/report.html"} <= set(files_in("a"))
+
+
+def test_evaluate_gives_the_librarys_figures(evaluate, aam, test_faces, boxes):
+    assert evaluate(f"data.boxes={boxes}", "normalise=[36,45]", "out=b") == 0
+    assert {"report.html", "curve.png", "overlays.png"} <= set(files_in("b"))
+    points = aam.fit(test_faces.images, test_faces.boxes).points.cpu()
+    assert (points_of(rows_of("b")) - points).abs().mean() < 0.01
+    metrics, expected = metrics_of("b"), score(points, test_faces, [36, 45]).mean_error.mean().item()
+    assert metrics["mean_error"]["value"] == pytest.approx(expected, rel=0.01)
+    assert metrics["throughput"]["value"] > 0 and "per second" in metrics["throughput"]["unit"]
+
+
+def test_the_other_starts(evaluate, no_report):
+    for out, setting in {"a": "seed=0", "b": "seed=0", "c": "seed=1", "d": "start=search"}.items():
+        assert evaluate(setting, f"out={out}") == 0
+        assert metrics_of(out)["median_error"]["value"] < 3
+    assert rows_of("a") == rows_of("b") != rows_of("c") != rows_of("d")
+    assert evaluate("start=boxes") == 2
+
+
+def test_landmarks_are_matched_by_name(evaluate, no_report, folder, aam, capsys):
+    data = torchaam.load_dataset(folder)
+    write_dataset(torchaam.Dataset(data.paths, data.points.flip(1), aam.names[::-1]), "turned.json", "coco")
+    assert evaluate("data.path=turned.json", "out=a") == 0
+    assert metrics_of("a")["median_error"]["value"] < 3
+    write_dataset(torchaam.Dataset(data.paths, data.points[:, :30], aam.names[:30]), "few.json", "coco")
+    assert evaluate("data.path=few.json") == 2
+    assert "68 landmarks, but few.json has 30" in capsys.readouterr().err
+
+
+def test_boxes_may_cover_one_split_alone(folder, boxes, test_faces):
+    Path("some.csv").write_text("\n".join(boxes.read_text().splitlines()[:11]))
+    settings = compose_settings(
+        "evaluate", [f"data.path={folder}", r"data.splits.test=_000\d", "data.boxes=some.csv"]
+    )
+    assert torch.equal(dataset_of(settings.data).boxes, test_faces.boxes[:10])
+
+
+def test_bioid_is_split_as_in_the_paper(real_sets):
+    settings = compose_settings("train", ["data=bioid", f"data.path={real_sets / 'bioid'}"])
+    assert len(dataset_of(settings.data)) == 750
