@@ -38,7 +38,7 @@ def basis_panels(stage: Stage) -> list[Panel]:
         shades = 0.5 + 0.5 * image / (np.nanpercentile(np.abs(image), 99.5) or 1)
         pixels = colormaps["RdBu_r"](shades, bytes=True)[..., :3]
         pixels[np.isnan(image)] = 255
-        panels.append(Panel(pixels, marks, name, dots=0.7))
+        panels.append(Panel(pixels, marks, name, dots=1.2))
     return panels
 
 

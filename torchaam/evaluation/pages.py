@@ -12,13 +12,15 @@ import numpy as np
 from PIL import Image
 
 from torchaam import __version__
+from torchaam.data.dataset import Dataset
+from torchaam.data.formats.record import numbered
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
 from torchaam.files import atomic
 from torchaam.model.overlay import DOUBTFUL, GOOD, LABEL
 
 
-def render(template: str, **values: Any) -> bytes:
+def render(template: str, data: Dataset, **values: Any) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("torchaam.evaluation"),
         autoescape=True,
@@ -28,6 +30,7 @@ def render(template: str, **values: Any) -> bytes:
     )
     environment.filters |= {"uri": _uri, "figure": _figure, "path": _path}
     environment.globals |= {"version": __version__, "GOOD": GOOD, "DOUBTFUL": DOUBTFUL, "LABEL": LABEL}
+    values |= {"data": data, "is_named": data.names != numbered(len(data.names))}
     return environment.get_template(template).render(values).encode(errors="replace")
 
 

@@ -16,11 +16,13 @@ _LONGEST_LABEL = 70
 def error_curve(scores: Scores, start: Tensor | None = None) -> Sheet:
     """The cumulative error, and that of the (N,) errors at the start. A missing prediction never counts."""
     figure, axes = _chart(f"Mean error ({scores.unit})", "Objects with at most this error (%)")
-    limits = torch.linspace(0, scores.threshold, 600)
+    worst = scores.mean_error.nan_to_num().max().item()
+    end = min(scores.threshold, 2.5 * worst) or scores.threshold  # else small errors hug the axis
+    limits = torch.linspace(0, end, 600)
     for errors, colour, name in ((scores.mean_error, BLUE, "fitted"), (start, GREY, "at the start")):
         if errors is not None:
             axes.plot(limits, 100 * cumulative_curve(errors, limits), color=colour, lw=2, label=name)
-    axes.set(xlim=(0, scores.threshold), ylim=(0, 101))
+    axes.set(xlim=(0, end), ylim=(0, 101))
     axes.legend(frameon=False, fontsize=9, loc="best")
     return figure
 
@@ -79,9 +81,9 @@ def expected_plot(expected: Tensor, errors: Tensor, ok: Tensor) -> Sheet:  # (N,
 
 
 def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
-    size, alpha = (5, 0.7) if len(x) < 500 else (2.5, 0.35)
     for rows, colour, name in ((ok, BLUE, "ok"), (~ok, RED, "not ok")):
         if rows.any():
+            size, alpha = (5, 0.7) if rows.sum() < 200 else (3.5, 0.45)
             axes.plot(x[rows], y[rows], "o", ms=size, mew=0, alpha=alpha, color=colour, label=name)
     axes.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
 

@@ -96,6 +96,7 @@ def write_report(
         expected_px=expected[compared].mean().item(),
         true_px=scores.mean_error_px[compared].mean().item(),
         modes=mode_panels(aam),
+        is_wide=usual_aspect(data.points) > 1.5,
         deviations=DEVIATIONS,
         bases=[(number, is_warp, basis_panels(stage)) for number, is_warp, stage in linear[:_SHOWN]],
     )

@@ -34,8 +34,8 @@ def rank_suspects(data: Dataset, predicted: Tensor) -> list[Suspect]:
     pixels, sizes = point_distances(fits, labels), box_sizes(tight_boxes(fits))[:, None]
     misses = (pixels / sizes).where(pixels.isfinite(), torch.nan)
     usual = misses.nanmedian(0).values.nan_to_num().clamp(min=_LEAST_MISS)
-    ratios = (misses / usual).nan_to_num(0, 0)
-    worst, typical = ratios.amax(1), (misses / usual).nanmedian(1).values
+    ratios = misses / usual
+    (worst, worst_at), typical = ratios.nan_to_num(0, 0).max(1), ratios.nanmedian(1).values
     limit = max(_FAR, 2.5 * worst.median().item())  # the worst of many landmarks is always some way off
 
     flips, swaps = _flips(labels, fits), {}
@@ -60,7 +60,7 @@ def rank_suspects(data: Dataset, predicted: Tensor) -> list[Suspect]:
             )
             suspects.append(Suspect(row, score, reason))
         else:
-            at = int(ratios[row].argmax())
+            at = int(worst_at[row])
             reason = f"landmark {names[at]} lies {pixels[row, at]:.1f} px from its fit"
             suspects.append(Suspect(row, score, f"{reason}, {worst[row]:.0f} times the usual", (at,)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.row))
@@ -98,7 +98,7 @@ def _flips(labels: Tensor, fits: Tensor) -> dict[int, str]:
     for shapes in (labels, labels * torch.tensor([1, -1])):
         pose = align(usual, shapes.nan_to_num(), known.float())
         misfits.append((untransform(shapes, pose) - usual).norm(dim=2).nanmean(1))
-    direct, flipped = misfits
+    direct, flipped = misfits  # `pose` is the flipped shape's: upright, unless it was x that was flipped
     is_mirrored = (
         (flipped < direct / 2) & (direct > 3 * direct.fmin(flipped).nanmedian()) & (known.sum(1) > 3)
     )

@@ -71,7 +71,7 @@ def closeup(
     )
     # Points far off are drawn nearer, still outside the panel.
     local = {c: ((points + 0.5 - corner) / step - 0.5).clip(-1e5, 1e5) for c, points in marks.items()}
-    return Panel(np.asarray(view), local, title, note)
+    return Panel(np.asarray(view), local, title, note, dots=max(1, 540 / width))
 
 
 def mode_panels(aam: "AAM") -> dict[str, list[Panel]]:
@@ -80,7 +80,7 @@ def mode_panels(aam: "AAM") -> dict[str, list[Panel]]:
     for kind, variances in (("shape", aam.shape.variances), ("texture", aam.texture.variances)):
         instances = [("Mean " + kind, "", mean)]
         for mode in range(min(_MODES, len(variances))):
-            share = f"{variances[mode] / variances.sum():.0%} of the modes' variance"
+            share = f"{variances[mode] / variances.sum():.0%} of variance"
             for sign, side in (("−", -DEVIATIONS), ("+", DEVIATIONS)):
                 weights = torch.zeros_like(variances)
                 weights[mode] = side * variances[mode].sqrt()
@@ -95,7 +95,7 @@ def mode_panels(aam: "AAM") -> dict[str, list[Panel]]:
             shades = (135 + 45 * on_host(grey)).clip(0, 245)
             pixels[top : top + len(grey), left : left + grey.shape[1]] = np.nan_to_num(shades, nan=255)
             marks = {GOOD: on_host(points) + np.array([left, top])} if kind == "shape" else {}
-            rows[kind].append(Panel(pixels, marks, title, note, dots=1.5))
+            rows[kind].append(Panel(pixels, marks, title, note, dots=1.8))
     return rows
 
 

@@ -1,0 +1,68 @@
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageColor
+
+from torchaam.model.drawing import save_overlay
+from torchaam.model.overlay import DOUBTFUL, GOOD, overlay
+from torchaam.model.panels import closeup
+
+TRIANGLE = np.array([[60.0, 50], [240, 70], [150, 180]])
+
+
+def centre_of(weights):
+    rows, columns = np.indices(weights.shape)
+    return np.array([np.average(columns, weights=weights), np.average(rows, weights=weights)])
+
+
+def test_overlay_colours_each_object_by_ok_and_leaves_the_image_alone(device):
+    image = np.full((240, 320, 3), (10, 20, 90), np.uint8)
+    points = torch.tensor(np.stack([TRIANGLE, TRIANGLE + 20, TRIANGLE * np.nan]), device=device)
+    drawn = overlay(image, points, torch.tensor([True, False, False], device=device))
+    assert tuple(drawn[50, 60]) == ImageColor.getrgb(GOOD)
+    assert tuple(drawn[70, 80]) == ImageColor.getrgb(DOUBTFUL)
+    assert tuple(drawn[0, 0]) == (10, 20, 90)
+    assert (image == (10, 20, 90)).all()
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [(np.uint16, 16), (np.float32, 1e-4), (np.int16, 100)])
+def test_bit_depth_does_not_change_an_overlay(dtype, gain):
+    ramp = np.tile(np.arange(256), (200, 1))
+    drawn = overlay((ramp * gain).astype(dtype), TRIANGLE)
+    assert np.abs(drawn.astype(int) - overlay(ramp.astype(np.uint8), TRIANGLE)).max() <= 2
+
+
+def test_a_large_photograph_is_shrunk_with_its_points(tmp_path):
+    Image.new("RGB", (6000, 4000)).save(tmp_path / "large.jpg")
+    save_overlay(tmp_path / "out.png", tmp_path / "large.jpg", [[[1000, 801], [5000, 3000], [1e30, 0]]])
+    drawn = np.asarray(Image.open(tmp_path / "out.png"))
+    assert drawn.shape == (1000, 1500, 3)
+    np.testing.assert_allclose(centre_of(drawn[:500, :, 1]), [249.625, 199.875], atol=0.05)
+
+
+@pytest.mark.parametrize("zoom", [1, 9])
+def test_a_closeup_keeps_marks_on_their_pixels(zoom):
+    image, points = np.zeros((240 * zoom, 320 * zoom), np.float32), TRIANGLE * zoom
+    x, y = points[0].astype(int)
+    image[y - 8 * zoom : y + 8 * zoom + 1, x - 8 * zoom : x + 8 * zoom + 1] = 1
+    panel = closeup(image, {GOOD: points}, "", "", 1.3)
+    np.testing.assert_allclose(centre_of(panel.pixels * (panel.pixels > 45)), panel.marks[GOOD][0], atol=0.3)
+
+
+def test_a_fit_plots_its_first_objects_even_if_unreadable(aam, test_faces, tmp_path):
+    images = [tmp_path / "$\\nope$ 翅.png", *test_faces.images[1:]]
+    fit = aam.fit(images, boxes=test_faces.boxes, skip_unreadable=True)
+    figure = fit.plot(most=7)
+    assert [len(axes.lines) for axes in figure.axes] == [0] + [1] * 6
+    assert figure.texts[0].get_text() == images[0].name
+    assert Image.open(io.BytesIO(figure._repr_png_())).format == "PNG"
+    assert replace(fit, confidence=fit.confidence * 0).plot(2).axes[1].lines[0].get_mfc() == DOUBTFUL
+    assert not aam.fit([]).plot().axes
+
+
+def test_a_model_plots_different_modes(aam):
+    pictures = {axes.images[0].get_array().tobytes() for axes in aam.plot().axes}
+    assert len(pictures) >= 13  # the two means may be alike
