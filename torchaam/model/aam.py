@@ -93,6 +93,7 @@ class AAM(Part):
         points = None if points is None else arguments.checked_points(points, landmarks)
         given = boxes if points is None else points
         count = None if given is None else len(given)
+        image_index = image_index.cpu() if isinstance(image_index, Tensor) else image_index
         images = arguments.image_list(images, count if image_index is None else len(np.unique(image_index)))
         count = len(images) if count is None else count
         images = arguments.per_object(images, image_index, count)

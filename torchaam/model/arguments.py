@@ -95,7 +95,7 @@ def per_object(images: Sequence[Any], image_index: Any, count: int) -> Sequence[
         if len(images) != count:
             raise InputError(f"{len(images)} images for {count} objects; image_index= lets objects share one")
         return images
-    index = np.asarray(image_index.cpu() if isinstance(image_index, Tensor) else image_index)
+    index = np.asarray(image_index)
     if index.shape != (count,) or (count and (index.dtype.kind not in "iu" or index.min() < 0)):
         raise InputError(f"image_index must be {count} whole numbers from 0, one per object")
     if count and index.max() >= len(images):

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchaam.data.images import image_size, to_grey
 from torchaam.errors import InputError
 from torchaam.model import search
-from torchaam.model.cascade import Cascade, Result, grey_batch, joined
+from torchaam.model.cascade import Cascade, Result, grey_batch, joined, rows_that_fit
 from torchaam.model.crops import Crops, cut_all
 from torchaam.model.detector import Detector
 from torchaam.ops.boxes import box_sizes
@@ -45,7 +45,9 @@ def fit_objects(
     batches, results, problems = spans(len(boxes), cascade.batch_size(starts.shape[1])), [], {}
     if isinstance(images, Tensor) and not images.is_cpu:
         batch = images.movedim(3, 1) if images.ndim == 4 and images.shape[3] in (1, 3, 4) else images
-        for at in batches:
+        # Grey, padded and shrunk copies take about a tenth of what a sampled pixel does.
+        at_once = min(cascade.batch_size(starts.shape[1]), rows_that_fit(1 + batch[0].numel() // 10, device))
+        for at in spans(len(boxes), at_once):
             level = upload(levels[at], device)
             pyramid = pack_pyramid(grey_batch(batch[at].to(device)), level, int(levels[at].max()))
             pins = None if pinned is None else upload(pinned[at], device)

@@ -51,7 +51,9 @@ def grey_batch(images: Tensor) -> Tensor:  # (N, H, W) or (N, C, H, W) -> (N, H,
     if images.ndim == 4 and images.shape[1] > 1:
         from kornia.color import rgb_to_grayscale  # slow to import
 
-        grey = rgb_to_grayscale(images[:, :3].float())[:, 0]
+        # Filled in on the device: kornia would upload its own, and wait for that.
+        weights = torch.stack([torch.full((), each, device=images.device) for each in (0.299, 0.587, 0.114)])
+        grey = rgb_to_grayscale(images[:, :3].float(), weights)[:, 0]
         return grey.round().to(torch.uint8) if images.dtype == torch.uint8 else grey
     grey = images[:, 0] if images.ndim == 4 else images
     return grey if grey.dtype == torch.uint8 else grey.float()
@@ -156,5 +158,8 @@ def shrink_levels(sizes: Tensor, resolution: float) -> Tensor:  # (N,) -> (N,)
 
 def rows_that_fit(pixels: int, device: torch.device) -> int:
     """How many objects of so many sampled pixels to take at once. Tensor ops need about 200 bytes a pixel."""
-    spare = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 800_000_000
+    spare = 800_000_000
+    if device.type == "cuda":  # what torch holds in its cache is free too
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        spare = (torch.cuda.mem_get_info(device)[0] + cached) // 4
     return max(1, spare // (200 * pixels))
