@@ -146,12 +146,13 @@ def pack_pyramid(
     count, height, width = batch.shape
     layers, rows, start = [], [], 0
     index = torch.arange(count, device=batch.device)
+    if deepest:  # the padding leaves every level at least 2×2
+        means = F.pad(batch[:, None].float(), (0, 2 ** (deepest + 1)) * 2, mode="replicate")
     for level in range(deepest + 1):
         factor, layer = 2**level, batch
         if level:
-            padded = F.pad(batch[:, None].float(), (0, 2 * factor, 0, 2 * factor), mode="replicate")
-            layer = F.avg_pool2d(padded, factor)[:, 0]
-            layer = layer if batch.is_floating_point() else (layer + 0.5).floor().to(batch.dtype)
+            means = F.avg_pool2d(means, 2)
+            layer = means[:, 0] if batch.is_floating_point() else (means[:, 0] + 0.5).floor().to(batch.dtype)
         sizes = [torch.full_like(index, size) for size in (height // factor, width // factor, layer.shape[2])]
         area = layer.shape[1] * layer.shape[2]
         rows.append(torch.stack([start + index * area, *(size.clamp(min=2) for size in sizes)], 1))
