@@ -100,14 +100,18 @@ def _piecewise(lesson: Lesson, spec: PredictorSpec) -> list[Predictor]:
     among = among[
         torch.randperm(len(among), generator=torch.Generator().manual_seed(lesson.seed))[: spec.candidates]
     ]
-    features = candidates.features(among)
-    lookups = haar.lookups(features, canvas.shape[1:])
+    lookups = haar.lookups(candidates.features(among), canvas.shape[1:])
 
     def respond(batch: Batch) -> Tensor:  # -> (B, A, n)
         responses = haar.responses(haar.to_canvas(batch.features, canvas).flatten(0, 1), *lookups)
         return responses.T.unflatten(1, batch.features.shape[:2]).movedim(2, 0).contiguous()
 
     ranked = torch.cat([respond(batch) for batch in lesson.thinned(512).batches()], 2).sort(2).values
+    # Off the frame a response is rounding noise, whose bins would differ from device to device.
+    ranges = team.mean(ranked[..., -1] - ranked[..., 0]).amax(0)
+    varies = ranges >= 1e-4 * ranges.amax()
+    among, ranked, lookups = among[varies], ranked[:, varies], (lookups[0][varies], lookups[1][varies])
+    features = candidates.features(among)
     edges = team.mean(ranked[..., torch.arange(1, spec.bins) * ranked.shape[2] // spec.bins])
     bins, kept = [], []
     for batch in lesson.batches():
