@@ -10,7 +10,7 @@ from torch import Tensor
 from torchaam.data.dataset import Dataset
 from torchaam.data.images import image_size
 from torchaam.errors import InputError
-from torchaam.model.cascade import shrink_levels
+from torchaam.model.cascade import rows_that_fit, shrink_levels
 from torchaam.model.crops import Crops, cut_all
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.images import Images, pack
@@ -31,6 +31,7 @@ class Corpus:
     parts: Tensor  # (N,), on the CPU: the part that each object is held out with
     resolution: float
     decoys: int
+    room: int  # pixels to sample at once; measured once, so that every pass is cut into the same chunks
 
 
 def decode(
@@ -74,6 +75,7 @@ def decode(
         parts[own],
         resolution,
         len(decoys),
+        rows_that_fit(1, device),
     )
 
 

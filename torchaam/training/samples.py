@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from torchaam.model.cascade import rows_that_fit
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.boxes import box_centres, box_sizes, tight_boxes
 from torchaam.ops.images import Images
@@ -79,7 +78,7 @@ class Samples:
 
     def chunks(self, pixels: int) -> Iterator[tuple[int, slice]]:
         """Each part's number with a run of its rows, short enough for a sampler of so many pixels."""
-        most, start = rows_that_fit(pixels, self.truth.device) * (3 if self.truth.is_cpu else 1), 0
+        most, start = max(1, self.corpus.room // pixels) * (3 if self.truth.is_cpu else 1), 0
         for part, count in enumerate(self.parts.bincount(minlength=self.part_count).tolist()):
             for rows in spans(count, most):
                 yield part, slice(start + rows.start, start + rows.stop)
