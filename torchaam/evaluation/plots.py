@@ -20,7 +20,7 @@ def error_curve(scores: Scores, start: Tensor | None = None) -> Sheet:
     end = min(scores.threshold, 2.5 * worst) or scores.threshold  # else small errors hug the axis
     limits = torch.linspace(0, end, 600)
     for errors, colour, name in ((scores.mean_error, BLUE, "fitted"), (start, GREY, "at the start")):
-        if errors is not None:
+        if errors is not None and (errors is scores.mean_error or (errors <= end).any()):
             axes.plot(limits, 100 * cumulative_curve(errors, limits), color=colour, lw=2, label=name)
     axes.set(xlim=(0, end), ylim=(0, 101))
     axes.legend(frameon=False, fontsize=9, loc="best")
@@ -43,15 +43,15 @@ def stage_errors(errors: Tensor, unit: str) -> Sheet:  # (1 + stages, N)
 
 def landmark_map(errors: Tensor, mean: Tensor, unit: str) -> Sheet:  # (P,), (P, 2)
     """Each landmark's error as a colour, on the mean shape."""
-    figure = Sheet((5.4, 3.7), dpi=150, layout="none")
+    figure = Sheet((5.4, 3.7), dpi=150)
     axes, (x, y) = figure.add_axes((0.02, 0.03, 0.78, 0.94)), mean.T.numpy()
     area = min(110, 4000 / len(mean))
     axes.scatter(x, y, area, "none", edgecolors=GREY, linewidths=0.5)  # so that unscored ones show too
     dots = axes.scatter(x, y, area, errors.numpy(), cmap="YlOrRd", edgecolors=INK, linewidths=0.3)
     for index in range(len(mean) if len(mean) <= _NAMED else 0):
         offset = 0, 0.5 * area**0.5 + 1.5
-        text = {"size": 8 if len(mean) <= 30 else 5.5, "color": MUTED, "ha": "center"}
-        axes.annotate(str(index), (x[index], y[index]), offset, textcoords="offset points", **text)
+        label = axes.annotate(str(index), (x[index], y[index]), offset, textcoords="offset points")
+        label.set(size=8 if len(mean) <= 30 else 5.5, color=MUTED, ha="center")
     axes.margins(0.07)
     axes.set_aspect("equal", "datalim")
     axes.invert_yaxis()
@@ -89,7 +89,7 @@ def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
 
 
 def _chart(x_label: str, y_label: str) -> tuple[Sheet, Axes]:
-    figure = Sheet((5.4, 3.7), dpi=150, layout="none")
+    figure = Sheet((5.4, 3.7), dpi=150)
     axes = figure.add_axes((0.115, 0.135, 0.855, 0.79))
     axes.set_xlabel(plain(x_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)
     axes.set_ylabel(plain(y_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)

@@ -12,7 +12,7 @@ from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.similarity import align, untransform
 
 _FAR = 5.0  # times a landmark's median miss
-_LEAST_MISS = 0.001  # in object sizes, so that nearly exact fits do not make every miss look large
+_LEAST_MISS = 0.003  # in object sizes, so that nearly exact fits do not make every miss look large
 _SWAP_GAIN = 12.0  # the least that a swap takes off the two squared misses, in squared median misses
 _TRIED = 8  # of each object's worst landmarks are tried for swaps
 
@@ -38,7 +38,8 @@ def rank_suspects(data: Dataset, predicted: Tensor) -> list[Suspect]:
     (worst, worst_at), typical = ratios.nan_to_num(0, 0).max(1), ratios.nanmedian(1).values
     limit = max(_FAR, 2.5 * worst.median().item())  # the worst of many landmarks is always some way off
 
-    flips, swaps = _flips(labels, fits), {}
+    flips = _flips(labels, fits)
+    swaps: dict[int, list[tuple[int, ...]]] = {}
     for rows in torch.arange(len(labels)).split(max(1, 200_000 // labels.shape[1])):
         units = sizes[rows] * usual * typical[rows, None].clamp(min=1)  # a poor fit is weaker evidence
         swaps |= {int(rows[at]): pairs for at, pairs in _swaps(labels[rows], fits[rows], units).items()}

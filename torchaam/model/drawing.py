@@ -65,7 +65,7 @@ def panel_sheet(rows: Sequence[Sequence[Panel]], width: float) -> Sheet:
         return figure
     height = width * max(panel.pixels.shape[0] / panel.pixels.shape[1] for row in rows for panel in row)
     across, down = max(map(len, rows)) * (width + _GAP) + _GAP, len(rows) * (height + _CAPTION) + _GAP
-    figure = Sheet((across, down), dpi=110, facecolor="white", layout="none")
+    figure = Sheet((across, down), dpi=110, facecolor="white")
     for number, row in enumerate(rows):
         for column, panel in enumerate(row):
             left, bottom = _GAP + column * (width + _GAP), down - _GAP - height - number * (height + _CAPTION)
