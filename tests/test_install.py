@@ -41,21 +41,25 @@ def git_url(folder):
 
 
 @pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    return os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
+def home(tmp_path_factory):
+    """Both installs get one place and date, so that the second finds the kernel in the user's cache."""
+    return tmp_path_factory.mktemp("home")
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_a_read_only_install_trains_and_predicts(source, tmp_path, environment, test_faces):
-    site, work = tmp_path / "site", tmp_path / "work"
+def test_a_read_only_install_trains_and_predicts(source, tmp_path, home, test_faces):
+    site, work = home / "site", tmp_path / "work"
+    shutil.rmtree(site, ignore_errors=True)
     pip("install", "--no-compile", "--target", site, source(tmp_path / "source"))
+    for file in site.rglob("*.py"):
+        os.utime(file, (1e9, 1e9))
     # Permissions do not bind root, but a file in the place of each cache folder does.
     for package in site.glob("torchaam/**/__init__.py"):
         (package.parent / "__pycache__").touch()
     installed, folders = files_in(site), [site, *(path for path in site.rglob("*") if path.is_dir())]
     work.mkdir()
     Image.fromarray(test_faces.pixels[0]).save(work / "face.png")
-    options = {"cwd": work, "env": environment | {"PYTHONPATH": str(site)}}
+    options = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(home)}}
     for folder in folders:
         folder.chmod(0o555)
     try:

@@ -136,7 +136,8 @@ def _write(
     with prediction_writer(folder) as append:
         for rows in batches:
             own = [names[image] for image in rows.image.tolist()]
-            columns = quality_columns(rows.confidence, rows.expected_error) | {"problem": rows.problems}
+            columns = quality_columns(rows.confidence, rows.expected_error)
+            columns["problem"] = rows.problems
             if settings.morphometrics:
                 columns |= morphometrics(aam, rows.points)
             append(own, rows.points, columns)

@@ -36,7 +36,11 @@ _ALIASES = {
     "hydra.sweep.dir": "out",
 }
 _OPEN = ("model.", "data.splits.")  # any name goes below these; training checks a model's
-_KINDS = {bool: ("true or false", [bool]), int: ("a whole number", [int]), float: ("a number", [int, float])}
+_KINDS: dict[type, tuple[str, list[type]]] = {
+    bool: ("true or false", [bool]),
+    int: ("a whole number", [int]),
+    float: ("a number", [int, float]),
+}
 
 
 class Settings(SimpleNamespace):
@@ -48,8 +52,8 @@ class Settings(SimpleNamespace):
 
 
 def compose_settings(command: str, overrides: Sequence[str]) -> Settings:
-    choices, values, verbatim = [], {}, {}
-    model_file = None
+    values: dict[str, Any] = {}
+    choices, verbatim, model_file = [], {}, None
     with _hydra():
         for override in overrides:
             key, text = _split(override)
