@@ -27,6 +27,8 @@ class Frame(NamedTuple):
 def read_frames(path: PathLike) -> Iterator[Frame]:
     """One at a time, from a video file, or from a folder's or a glob's images in natural order."""
     if not _is_file(path):
+        if Path(path).suffix.lower() in _CODECS and not os.path.isdir(path):
+            raise InputError(f"{path}: no such file")
         files = find_images(path)
         for index, (name, file) in enumerate(zip(relative_names(files), files)):
             yield Frame(name, index / USUAL_RATE, file)
@@ -34,7 +36,9 @@ def read_frames(path: PathLike) -> Iterator[Frame]:
     with _video_stream(path) as stream:
         rate, first, index = _rate(stream), None, -1
         for index, frame in enumerate(stream.container.decode(stream)):
-            time = index / rate if frame.time is None else frame.time
+            # AVI has no display times, and FFmpeg's guesses come out of order.
+            is_timed = frame.time is not None and stream.container.format.name != "avi"
+            time = frame.time if is_timed else index / rate
             first = time if first is None else first
             yield Frame(str(index), time - first, _upright(frame))
         if index < 0:
@@ -57,7 +61,7 @@ def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[[np.ndarray]
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_CODECS)}")
     if not 0.01 <= rate <= 10_000:
         raise InputError(f"{path}: the frame rate must be from 0.01 to 10,000, not {rate}")
-    with atomic(path) as partial, av.open(partial, "w") as container:
+    with atomic(path) as partial, av.open(partial.absolute(), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(rate).limit_denominator(1001))
         stream.pix_fmt, stream.thread_count, count = "yuv420p", _threads(), 0
 

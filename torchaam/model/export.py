@@ -20,8 +20,10 @@ def export_onnx(aam: AAM, path: str | os.PathLike[str], dtype: torch.dtype = tor
     Inputs: `images`, grey (N, H, W) of `dtype`, which is uint8 or float32, and `boxes`, float32 (N, 4).
     Outputs: `points` (N, P, 2), `confidence` (N,) and `expected_error` (N, P).
     """
-    if not (find_spec("onnx") and find_spec("onnxscript")):
+    if not find_spec("onnxscript"):
         raise InputError("export needs ONNX: pip install 'torchaam[onnx]'")
+    from onnx_ir.passes.common import CommonSubexpressionEliminationPass
+
     if dtype not in (torch.uint8, torch.float32):
         raise InputError(f"dtype={dtype} must be torch.uint8 or torch.float32")
     example = torch.zeros(3, 200, 300, dtype=dtype), torch.tensor([[0.0, 0, 100, 100]]).repeat(3, 1)
@@ -38,11 +40,14 @@ def export_onnx(aam: AAM, path: str | os.PathLike[str], dtype: torch.dtype = tor
                 output_names=["points", "confidence", "expected_error"],
                 dynamic_shapes=({0: "batch", 1: "height", 2: "width"}, {0: "batch"}),
                 dynamo=True,
+                optimize=False,
                 verbose=False,
             )
     finally:
         logger.setLevel(level)
     assert program is not None
+    CommonSubexpressionEliminationPass()(program.model)  # first, since that makes the rest much faster
+    program.optimize()
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this installation
     program.model.metadata_props["landmarks"] = json.dumps(aam.names)

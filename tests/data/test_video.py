@@ -1,0 +1,90 @@
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from torchaam.data.video import USUAL_RATE, frame_rate, read_frames, video_encoder
+from torchaam.errors import InputError
+
+av = pytest.importorskip("av")
+
+
+def picture(level=200, height=48, width=64):
+    """Red in its top left corner only."""
+    pixels = np.zeros((height, width, 3), np.uint8)
+    pixels[:16, :32, 0] = level
+    return pixels
+
+
+def assert_alike(found, expected):
+    assert found.shape == expected.shape and np.abs(found.astype(int) - expected).mean() < 4
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.MOV", "take:1.mkv", "a.avi", "a.webm"])
+def test_round_trip(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with video_encoder(name, 10) as append:
+        for level in range(50, 250, 40):
+            append(picture(level))
+    frames = list(read_frames(name))
+    assert [frame.name for frame in frames] == list("01234") and frame_rate(name) == pytest.approx(10)
+    assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
+    assert [int(frame.image[8, 8, 0]) for frame in frames] == pytest.approx(range(50, 250, 40), abs=10)
+
+
+def test_odd_and_changing_sizes(tmp_path):
+    with video_encoder(tmp_path / "a.mp4", 29.97) as append:
+        append(picture(height=47, width=63))
+        append(picture().repeat(2, 0).repeat(2, 1))
+    for frame in read_frames(tmp_path / "a.mp4"):
+        assert_alike(frame.image, picture())
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_phone_videos_come_upright(turns, mirrored, tmp_path):
+    with av.open(tmp_path / "a.mov", "w") as container:
+        stream = container.add_stream("h264", rate=30, width=64, height=48)
+        stream.set_display_rotation(90 * turns, hflip=mirrored)  # anticlockwise, then mirrored
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(), "rgb24")) + stream.encode())
+    [frame] = read_frames(tmp_path / "a.mov")
+    assert_alike(frame.image, np.rot90(picture(), turns)[:, :: -1 if mirrored else 1])
+
+
+def test_deep_grey_keeps_its_levels(tmp_path):
+    grey = np.arange(48 * 64, dtype=np.uint16).reshape(48, 64)
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=30, width=64, height=48, pix_fmt="gray16le")
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(grey, "gray16le")) + stream.encode())
+    np.testing.assert_array_equal(next(read_frames(tmp_path / "a.mkv")).image, grey)
+
+
+def test_folder_needs_no_pyav(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    for name in "f10.png", "f2.PNG":
+        Image.fromarray(picture()).save(tmp_path / name)
+    expected = [("f2.PNG", 0, tmp_path / "f2.PNG"), ("f10.png", 1 / USUAL_RATE, tmp_path / "f10.png")]
+    assert list(read_frames(tmp_path)) == expected and frame_rate(tmp_path) == USUAL_RATE
+    (tmp_path / "a.mp4").touch()
+    with pytest.raises(InputError, match=r"torchaam\[video\]"):
+        next(read_frames(tmp_path / "a.mp4"))
+
+
+def test_bad_sources_are_named(tmp_path):
+    (tmp_path / "text.mp4").write_text("not a video")
+    with pytest.raises(InputError, match=r"text\.mp4: cannot read"):
+        next(read_frames(tmp_path / "text.mp4"))
+    with pytest.raises(InputError, match=r"missing\.mp4: no such"):
+        next(read_frames(tmp_path / "missing.mp4"))
+
+
+def test_failure_keeps_the_old_file(tmp_path):
+    (tmp_path / "a.mp4").write_text("old")
+    with pytest.raises(KeyError), video_encoder(tmp_path / "a.mp4", 25) as append:
+        append(picture())
+        raise KeyError
+    for name, rate, reason in ("a.mp4", 25, "no frames"), ("a.txt", 25, "must end"), ("a.mp4", 0, "rate"):
+        with pytest.raises(InputError, match=reason), video_encoder(tmp_path / name, rate):
+            pass
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,76 @@
+import copy
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import torchaam
+from torchaam.errors import InputError
+from torchaam.model.export import export_onnx
+from torchaam.training.placement import jitters
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+def session_of(aam, folder, **options):
+    export_onnx(aam, folder / "model.onnx", **options)
+    assert [path.name for path in folder.iterdir()] == ["model.onnx"]
+    assert torchaam.__path__[0].encode() not in (folder / "model.onnx").read_bytes()
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(folder / "model.onnx", settings)
+
+
+def assert_agrees(session, aam, images, boxes):
+    points, confidence, error = session.run(None, {"images": images.numpy(), "boxes": boxes.numpy()})
+    fit = aam.fit(list(images), boxes)
+    assert np.quantile(np.linalg.norm(points - fit.points.cpu().numpy(), axis=2), 0.99) < 0.05
+    np.testing.assert_allclose(confidence, fit.confidence.cpu(), atol=0.01)
+    np.testing.assert_allclose(error, fit.expected_error.cpu(), rtol=0.1)
+
+
+def enlarged(faces, count, factor):
+    images = torch.from_numpy(np.stack(faces.pixels[:count]))[:, None].float()
+    return F.interpolate(images, scale_factor=factor, mode="bilinear")[:, 0, :-3], faces.boxes[
+        :count
+    ] * factor
+
+
+@pytest.fixture(scope="module")
+def several_starts(aam, tmp_path_factory):
+    """One stage of each kind from the default model, since the time to export grows with the stages."""
+    aam = copy.deepcopy(aam)
+    aam.cascade.stages = [aam.cascade.stages[index] for index in (0, 2, -2)]
+    aam.cascade.__dict__.pop("programs", None)
+    aam.cascade.jitters = jitters(3).to(aam.device)
+    return aam, session_of(aam, tmp_path_factory.mktemp("export"))
+
+
+@pytest.mark.parametrize(("count", "factor"), [(24, 1), (1, 1), (3, 9)])
+def test_any_batch_and_image_size(several_starts, test_faces, count, factor):
+    aam, session = several_starts
+    images, boxes = enlarged(test_faces, count, factor)
+    assert_agrees(session, aam, images.byte(), boxes)
+
+
+def test_file_names_its_landmarks_and_outputs(several_starts):
+    aam, session = several_starts
+    assert json.loads(session.get_modelmeta().custom_metadata_map["landmarks"]) == aam.names
+    assert [each.name for each in session.get_outputs()] == ["points", "confidence", "expected_error"]
+
+
+def test_hybrid_on_float_images(hybrid, test_faces, tmp_path):
+    session = session_of(hybrid, tmp_path, dtype=torch.float32)
+    for count, factor in (24, 1), (1, 3):
+        images, boxes = enlarged(test_faces, count, factor)
+        assert_agrees(session, hybrid, images / 255, boxes)
+
+
+def test_mistakes_are_named(aam, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="uint8"):
+        export_onnx(aam, tmp_path / "model.onnx", torch.float16)
+    monkeypatch.setattr("torchaam.model.export.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"torchaam\[onnx\]"):
+        export_onnx(aam, tmp_path / "model.onnx")

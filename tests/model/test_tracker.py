@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+
+from torchaam import InputError, Tracker
+from torchaam.model.tracker import smoothed
+
+
+@pytest.fixture
+def film(test_faces):
+    """Noisy frames with the first test face at each given left and top, and its points in them."""
+
+    def make(places):
+        frames = np.random.default_rng(0).normal(0, 1.5, (len(places), 300, 420)) + 120
+        for frame, (left, top) in zip(frames, places):
+            frame[top : top + 192, left : left + 192] += test_faces.pixels[0] - 120.0
+        return list(frames.clip(0, 255).astype(np.uint8)), test_faces.points[0] + torch.tensor(places)[
+            :, None
+        ]
+
+    return make
+
+
+def track(tracker, frames):
+    fits = [tracker.update(frame) for frame in frames]
+    assert all(fit.ok for fit in fits)
+    return torch.cat([fit.points for fit in fits]).cpu()
+
+
+def error(points, truth):
+    return (points.cpu() - truth).norm(dim=-1).mean()
+
+
+def test_follows_motion_about_as_well_as_true_boxes(aam, film):
+    frames, truth = film([(7 * step, 3 * step) for step in range(25)])
+    boxed = aam.fit(frames, torch.cat([truth.amin(1), truth.amax(1)], 1)).points
+    assert error(track(Tracker(aam), frames), truth) < 1.25 * error(boxed, truth)
+
+
+def test_smoothing_steadies_a_still_object(aam, film):
+    frames, truth = film([(50, 50)] * 30)
+    raw, steady = track(Tracker(aam, smoothing=0), frames), track(Tracker(aam), frames)
+    assert error(steady[1:], steady[:-1]) < 0.7 * error(raw[1:], raw[:-1])
+    assert error(steady[-5:], truth[-5:]) < 1.1 * error(raw[:5], truth[:5])  # no drift
+    assert torch.equal(aam.fit(frames[1], points=raw[0]).points[0].cpu(), raw[1])
+
+
+@pytest.mark.parametrize("speed", [0.01, 0.2, 1, 10])
+def test_lag_is_under_half_the_noise(speed, test_faces, device):
+    points = last = test_faces.points[:1].to(device)
+    for _ in range(50):
+        points = points + speed
+        last = smoothed(last, points, torch.ones_like(points[..., 0]))
+        assert (last - points).norm(dim=2).max() < 0.5
+
+
+def test_notices_loss_and_finds_the_object_elsewhere(aam, film):
+    (here, there), truth = film([(0, 0), (220, 100)])
+    tracker, blank = Tracker(aam), np.full_like(here, 120)
+    fits = [tracker.update(frame) for frame in (blank, here, blank, blank, there, here)]
+    assert [bool(fit.ok) for fit in fits] == [False, True, False, False, True, True]
+    assert error(fits[4].points, truth[1]) < 2 and error(fits[5].points, truth[0]) < 2
+
+
+def test_stays_on_the_chosen_object_until_reset(aam, test_faces):
+    frame, truths = np.hstack(test_faces.pixels[:2]), test_faces.points[:2].clone()
+    truths[1, :, 0] += 192
+    tracker = Tracker(aam)
+    for truth in truths:
+        for start in {"points": truth}, {"box": torch.cat([truth.amin(0), truth.amax(0)])}:
+            tracker.update(frame, **start)
+            tracker.update(np.zeros_like(frame))
+            assert error(tracker.update(frame).points, truth) < 2
+            tracker.reset()
+            assert torch.equal(tracker.update(frame).points, aam.fit(frame).points)
+
+
+def test_pins_are_exact(aam, film):
+    frames, truth = film([(50, 50)] * 3)
+    tracker, pins = Tracker(aam), torch.full((68, 2), torch.nan)
+    pins[8] = truth[0, 8] + 0.3
+    tracker.update(frames[0])
+    assert torch.equal(tracker.update(frames[1], pinned=pins).points[0, 8].cpu(), pins[8])
+    assert torch.equal(tracker.update(frames[2], pinned=[8]).points[0, 8].cpu(), pins[8])
+
+
+def test_mistakes_are_named(aam, test_faces):
+    for smoothing in -1, float("nan"), "yes":
+        with pytest.raises(InputError, match="smoothing"):
+            Tracker(aam, smoothing)
+    with pytest.raises(InputError, match="2 objects"):
+        Tracker(aam).update(test_faces.pixels[0], box=test_faces.boxes[:2])
+    with pytest.raises(InputError, match="pinned"):
+        Tracker(aam).update(test_faces.pixels[0], pinned=[3])

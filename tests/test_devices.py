@@ -1,0 +1,249 @@
+"""What a GPU would show, checked without one."""
+
+import copy
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import torchaam
+from tests.simulated_gpu import GPU, on_gpu, simulated_gpu
+from torchaam.model.cascade import Cascade
+from torchaam.model.detector import Detector
+from torchaam.model.stage import Stage
+from torchaam.ops.precision import full_precision
+from torchaam.training.linear_boosting import rounds
+from torchaam.training.piecewise_boosting import boost_piecewise
+from torchaam.training.placement import jitters
+
+NEVER_WAIT = Cascade.forward, Cascade.refine, Cascade.run, Stage.forward, Detector.forward
+BOOSTING = rounds, boost_piecewise
+SMALL = {"perturbations": 6, "parts": 2}
+TILES_AND_PATCHES = [
+    {"sampler": "tiles", "margin": 0.15, "samples": 9, "cells": 2, "modes": 4},
+    {"sampler": "landmarks", "size": 0.4, "samples": 9, "cells": 2},
+    {"sampler": "patches", "samples": 7, "cells": 2},
+]
+FEW = {"rounds": 2, "pool": 3}
+EVERY_PREDICTOR = [
+    {"pixels": 100, "modes": 2, "input": "residual", "iterations": 2, "predictor": predictor}
+    for predictor in (
+        {"name": "boost_nonlin", "candidates": 50, **FEW},
+        {"name": "boost_pwlin", "candidates": 50, **FEW},
+        {"name": "boost_lin", **FEW},
+        "lin_jac",
+        "lin_pcr",
+        "lin_cca",
+    )
+]
+
+
+def assert_same_points(found, expected, within=0.05):
+    assert found.shape == expected.shape and len(found)
+    assert (found.cpu() - expected.cpu()).norm(dim=-1).quantile(0.99) < within
+
+
+def use_everything(aam, faces):
+    """The points of each way to fit."""
+    images, boxes, points = faces.pixels[:3], faces.boxes[:3].to(aam.device), faces.points[:3].clone()
+    points[:, 5] = torch.nan
+    points, batch = points.to(aam.device), torch.from_numpy(np.stack(images)).to(aam.device)
+    large = F.interpolate(batch[:1, None].float(), scale_factor=8, mode="bilinear").byte()
+    tracker = torchaam.Tracker(aam)
+    fits = [
+        aam.fit(images, boxes),
+        aam.fit(batch, boxes),
+        aam.fit(batch[:, None].expand(-1, 3, -1, -1), boxes),
+        aam.fit(large, 8 * boxes[:1]),
+        aam.fit(batch, boxes, image_index=torch.arange(3, device=aam.device)),
+        aam.fit(images, points=points, pinned=torch.tensor([0, 30], device=aam.device)),
+        aam.fit(batch[:2]),
+        aam.detect(images[0], min_size=60, candidates=8),
+        *(tracker.update(batch[0], box=box) for box in (boxes[0], None)),
+    ]
+    assert all(each.isfinite().all() for each in (fits[1].pose, fits[1].shape, fits[1].texture))
+    assert aam.fit(["missing.png"], boxes[:1], skip_unreadable=True).points.isnan().all()
+    assert aam.synthesise([0.1], [0.1], size=16)[1].isfinite().all()
+    return [*(fit.points for fit in fits), aam.cascade(batch[:, None].expand(-1, 3, -1, -1), boxes)[0]]
+
+
+@pytest.fixture(scope="module")
+def host_model(aam):
+    return copy.deepcopy(aam).cpu()
+
+
+@pytest.fixture(scope="module")
+def kernel_points(host_model, test_faces):
+    return use_everything(host_model, test_faces)
+
+
+@pytest.fixture(scope="module")
+def few_faces():
+    return torchaam.demo_dataset("train", 24)
+
+
+@pytest.fixture(scope="module")
+def kernel_trained(few_faces):
+    return torchaam.train(few_faces, TILES_AND_PATCHES, device="cpu", **SMALL)
+
+
+def test_tensor_path_fits_as_the_kernel_does(aam, kernel_points, test_faces, monkeypatch):
+    monkeypatch.setenv("TORCHAAM_KERNEL", "0")
+    monkeypatch.setattr("torchaam.ops.images.HostImages.of", None)
+    for found, expected in zip(use_everything(aam, test_faces), kernel_points, strict=True):
+        assert_same_points(found, expected)
+
+
+def test_tensor_path_trains_as_the_kernel_does(kernel_trained, few_faces, test_faces, device, monkeypatch):
+    expected = kernel_trained.fit(test_faces.pixels, test_faces.boxes).points
+    monkeypatch.setenv("TORCHAAM_KERNEL", "0")
+    monkeypatch.setattr("torchaam.ops.images.HostImages.of", None)
+    trained = torchaam.train(few_faces, TILES_AND_PATCHES, device=device, **SMALL)
+    assert_same_points(trained.fit(test_faces.pixels, test_faces.boxes).points, expected)
+
+
+def test_fitting_stays_on_the_gpu_and_never_waits(host_model, kernel_points, test_faces, tmp_path):
+    host_model.save(tmp_path / "model.safetensors")
+    with simulated_gpu() as gpu:
+        results = use_everything(torchaam.AAM.load(tmp_path / "model.safetensors", GPU), test_faces)
+    assert gpu.waits_inside(*NEVER_WAIT) == []
+    for found, expected in zip(results, kernel_points, strict=True):
+        assert on_gpu(found)
+        assert_same_points(found, expected)
+
+
+def test_host_images_go_up_without_waiting(host_model, test_faces):
+    aam = copy.deepcopy(host_model)
+    with simulated_gpu() as gpu:
+        aam.to(GPU).fit(test_faces.pixels[:1], test_faces.boxes[:1])
+        gpu.waits.clear()
+        aam.fit(test_faces.pixels, test_faces.boxes)
+    assert [name for name, _ in gpu.waits] == []
+
+
+@pytest.mark.parametrize(
+    ("stages", "settings"),
+    [(TILES_AND_PATCHES, {"starts": 2, "rotation": 90}), (EVERY_PREDICTOR, {"mirror": False})],
+    ids=["channels", "every predictor"],
+)
+def test_training_stays_on_the_gpu(stages, settings, few_faces, test_faces, tmp_path):
+    data = copy.deepcopy(few_faces)
+    data.points[::4, 7] = torch.nan
+    with simulated_gpu() as gpu:
+        aam = torchaam.train(data, stages, device=GPU, **SMALL, **settings)
+        steps = aam.fit(test_faces.pixels[:4], test_faces.boxes[:4]).steps
+        aam.save(tmp_path / "model.safetensors")
+    assert all(map(on_gpu, aam.buffers()))
+    assert gpu.waits_inside(*NEVER_WAIT, *BOOSTING) == []
+    loaded = torchaam.AAM.load(tmp_path / "model.safetensors", "cpu")
+    # Later stages of so small a model wander, and magnify any rounding.
+    assert_same_points(steps[:, :3], loaded.fit(test_faces.pixels[:4], test_faces.boxes[:4]).steps[:, :3])
+
+
+def test_cascade_runs_on_the_meta_device(aam, hybrid, kernel_trained):
+    """Meta tensors have no values, so this fails on any read, even one inside an operator."""
+    images = torch.empty(5, 90, 70, dtype=torch.uint8, device="meta")
+    several = copy.deepcopy(kernel_trained)
+    several.cascade.jitters = jitters(3)
+    for model in (aam, hybrid, several):
+        points, _, _ = copy.deepcopy(model.cascade).to("meta")(images, torch.empty(5, 4, device="meta"))
+        assert points.is_meta and points.shape == (5, 68, 2)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: x + torch.ones(3),
+        lambda x: torch.cat([x, torch.ones(3)]),
+        lambda x: torch.ones(3)[x.long()],
+        lambda x: x.__setitem__(x.long(), torch.ones(3)),
+        lambda x: x.numpy(),
+        lambda x: np.unique(x),
+        lambda x: x.pin_memory(),
+        lambda x: x.double(),
+    ],
+)
+def test_simulation_refuses_what_a_gpu_would(mistake):
+    with simulated_gpu(), pytest.raises((RuntimeError, TypeError), match=r"mixes|NumPy|pinned|float64"):
+        mistake(torch.ones(3, device=GPU))
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda x: bool(x.any()),
+        lambda x: x[x > 0],
+        lambda x: x[[0]],
+        lambda x: x.cpu(),
+        lambda x: torch.ones(1).to(x),
+        lambda x: torch.tensor([1.0], device=x.device),
+        lambda x: torch.linalg.inv(torch.eye(2, device=x.device)),
+    ],
+)
+def test_a_wait_planted_in_the_cascade_is_seen(wait, kernel_trained):
+    def hook(module, inputs):
+        wait(inputs[0])
+
+    cascade = copy.deepcopy(kernel_trained.cascade)
+    cascade.stages[0].update.register_forward_pre_hook(hook)
+    with simulated_gpu() as gpu:
+        cascade.to(GPU)(torch.zeros(1, 9, 9, device=GPU), torch.arange(4, device=GPU)[None])
+    assert len(gpu.waits_inside(*NEVER_WAIT)) == 1
+
+
+def test_autocast_does_not_move_points(aam, test_faces, device, monkeypatch):
+    monkeypatch.setenv("TORCHAAM_KERNEL", "0")
+    images, boxes = torch.from_numpy(np.stack(test_faces.pixels[:3])).to(device), test_faces.boxes[:3]
+
+    def points():
+        fits = aam.fit(images, boxes), aam.fit(images[0])
+        return torch.cat([aam.cascade(images, boxes.to(device))[0], *(fit.points for fit in fits)])
+
+    expected = points()
+    with torch.autocast(device.type, torch.bfloat16):
+        assert_same_points(points(), expected, within=1e-3)
+
+
+@pytest.mark.parametrize("setting", ["allow_tf32 = True", "fp32_precision = 'tf32'"])
+def test_tf32_is_turned_off_and_back_on(setting):
+    """In a process of its own, since torch remembers which of its two interfaces was used."""
+    name = setting.split()[0]
+    if not hasattr(torch.backends.cuda.matmul, name):
+        pytest.skip(f"this torch has no {name}")
+    script = f"""
+import torch
+from {full_precision.__module__} import full_precision
+matmul = torch.backends.cuda.matmul
+matmul.{setting}
+before = matmul.{name}
+with full_precision(torch.device("cuda")):
+    assert matmul.{name} in (False, "ieee")
+assert matmul.{name} == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_gpu_benchmark_runs_without_hydra_or_kornia(tmp_path):
+    (tmp_path / "tiny.yaml").write_text(json.dumps({"stages": TILES_AND_PATCHES, **SMALL}))
+    script = Path(__file__).parents[1] / "benchmarks" / "gpu.py"
+    options = [
+        "--device=cpu",
+        f"--model={tmp_path}/tiny.yaml",
+        "--train=16",
+        "--batch=2",
+        "--passes=1",
+        "--no-compile",
+    ]
+    command, env = (
+        [sys.executable, "-X", "importtime", script, *options],
+        os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    run = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    assert "| torchaam" in run.stderr and "hydra" not in run.stderr and "kornia" not in run.stderr
+    assert "| Training |" in run.stdout and "| aam.cascade, eager |" in run.stdout
