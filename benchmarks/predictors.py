@@ -1,12 +1,11 @@
 """The default's stages trained by ridge and by pooled boosting, cross-validated on the training splits."""
 
 import argparse
-from dataclasses import asdict
 
 from common import SETS, errors, header, load, row, timed
 
 import torchaam
-from torchaam.training.recipe import recipe_of
+from torchaam.training.recipe import config_of, recipe_of
 
 BOOSTED = {"name": "boost_lin", "rounds": 30, "pool": 30}
 VARIANTS = {
@@ -23,9 +22,9 @@ def main() -> None:
     names = parser.parse_args().sets
     header("mean error, %, of 3 folds", *names, "time, s")
     for title, predictors in VARIANTS.items():
+        stages = config_of(recipe_of("standard"))["stages"]
         stages = {
-            key: asdict(stage) | {"predictor": predictors.get(key, stage.predictor.name)}
-            for key, stage in recipe_of("standard").stages.items()
+            key: stage | {"predictor": predictors.get(key, "lin_ridge")} for key, stage in stages.items()
         }
         runs = [
             timed(lambda: torchaam.cross_validate(load(name, "train"), stages=stages, folds=3))  # noqa: B023

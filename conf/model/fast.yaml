@@ -9,7 +9,7 @@ defaults:
 
 name: fast
 stages:
-  s1: {sampler: tiles, margin: 0.15, samples: 9, cells: 2, modes: 0}
+  s1: {sampler: tiles, margin: 0.15, samples: 9, cells: 2}
   s2: {sampler: landmarks, size: 0.45, samples: 10, modes: 8}
   s3: {sampler: landmarks, size: 0.3, samples: 10, modes: 20}
   s4: {sampler: patches, size: 0.19, samples: 10}

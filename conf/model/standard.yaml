@@ -11,7 +11,7 @@ defaults:
 
 name: standard
 stages:
-  s1: {sampler: tiles, margin: 0.15, modes: 0}
+  s1: {sampler: tiles, margin: 0.15}
   s2: {sampler: landmarks, size: 0.5, modes: 6}
   s3: {sampler: landmarks, size: 0.35, modes: 14}
   s4: {sampler: landmarks, size: 0.25, modes: 30}

@@ -1,9 +1,10 @@
 """What to train, read from `conf/model` and `conf/predictor` or given in Python, and checked."""
 
 import difflib
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,15 @@ from torchaam.data.paths import natural_key
 from torchaam.errors import InputError
 
 Spec = TypeVar("Spec")
+
+# What each sampler reads, beside what every stage has. Tiles move with the pose alone, so they have no modes.
+_COMMON = ["sampler", "predictor", "input", "iterations"]
+_SAMPLERS = {
+    "warp": ["pixels", "margin", "modes"],
+    "tiles": ["blocks", "margin", "samples", "cells"],
+    "landmarks": ["blocks", "size", "samples", "cells", "modes"],
+    "patches": ["size", "samples", "cells"],
+}
 
 
 def _setting(default: Any, low: float = 1, high: float = 0, *words: Any, whole: bool = False) -> Any:
@@ -48,7 +58,7 @@ class PredictorSpec:
 @dataclass(frozen=True)
 class StageSpec:
     predictor: PredictorSpec
-    sampler: str = _choice("warp", "tiles", "landmarks", "patches")
+    sampler: str = _choice(*_SAMPLERS)
     pixels: int = _setting(3000, 16, 20_000)
     margin: float = _setting(0.0, 0, 1)
     blocks: int = _setting(16, 1, 128)
@@ -98,6 +108,18 @@ def recipe_of(model: Any, **settings: Any) -> Recipe:
     return _checked(Recipe, config, "model")
 
 
+def config_of(recipe: Recipe) -> dict[str, Any]:
+    """Every setting that has an effect, in a form that JSON holds and `recipe_of` takes."""
+    config = asdict(recipe)
+    for name, stage in config["stages"].items():
+        keys = _option("predictor", stage["predictor"]["name"], name)
+        stage["predictor"] = {key: stage["predictor"][key] for key in keys}
+        config["stages"][name] = {key: stage[key] for key in _COMMON + _SAMPLERS[stage["sampler"]]}
+    return json.loads(
+        json.dumps(config, default=lambda array: array.tolist() if hasattr(array, "tolist") else [*array])
+    )
+
+
 def _preset(name: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a model config with its predictors. Hydra itself would clash with a caller's own Hydra app."""
     is_file = Path(name).suffix in (".yaml", ".yml")
@@ -124,16 +146,20 @@ def _option(group: str, name: Any, where: str) -> dict[str, Any]:
 
 
 def _stage(config: Any, where: str) -> StageSpec:
-    config = _mapping(config, where)
+    config = {key: value for key, value in _mapping(config, where).items() if value is not None}
     given = config.get("predictor", "lin_ridge")
     given = {"name": given} if isinstance(given, str) else _mapping(given, f"{where}.predictor")
     defaults = _option("predictor", given.get("name"), f"{where}.predictor")
     _check_keys(given, defaults, f"{where}.predictor")
     predictor = _checked(PredictorSpec, defaults | given, f"{where}.predictor")
     stage = _checked(StageSpec, config | {"predictor": predictor}, where)
+    if unused := [key for key in config if key not in _COMMON + _SAMPLERS[stage.sampler]]:
+        raise InputError(
+            f"{where}.{unused[0]} has no meaning with sampler={stage.sampler}; remove it, or set it to null"
+        )
     if stage.samples <= stage.cells:
         raise InputError(f"{where}.samples must be more than its cells")
-    return stage
+    return replace(stage, modes=0) if stage.sampler == "tiles" else stage
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

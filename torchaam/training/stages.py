@@ -83,7 +83,7 @@ class Course:
             torch.cat([self.shape.modes * self.shape.variances.sqrt()[:, None], wobble]), count
         )[0]
 
-    def add(self, spec: StageSpec) -> None:
+    def lesson(self, spec: StageSpec) -> Lesson:
         joint, side = spec.sampler != "patches", spec.size
         if not joint:
             side = self.patch_side(side * (self.typical_error() / _USUAL_ERROR) ** 0.6)
@@ -92,7 +92,11 @@ class Course:
             learn_texture(self.shape, sampler, self.samples, self.team) if spec.input == "residual" else None
         )
         sight = Sight(self.shape, sampler, joint, texture)
-        lesson = self.joint_lesson(sight, spec.modes) if joint else self.patch_lesson(sight, side)
+        return self.joint_lesson(sight, spec.modes) if joint else self.patch_lesson(sight, side)
+
+    def add(self, spec: StageSpec) -> None:
+        lesson = self.lesson(spec)
+        sight = lesson.sight
         predictors = learn(lesson, spec.predictor)
         if lesson.basis is None:
             updates = learn_updates(lesson, predictors, self.chance)
@@ -106,7 +110,7 @@ class Course:
         ]
         self.stages.append(versions)
         self.unseen = advance(versions, self.samples, self.unseen)
-        self.points = advance(versions[:1], self.samples, self.points) if joint else self.unseen
+        self.points = advance(versions[:1], self.samples, self.points) if sight.joint else self.unseen
 
 
 def advance(versions: list[Stage], samples: Samples, points: Tensor) -> Tensor:  # (n, P, 2)

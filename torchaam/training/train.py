@@ -1,9 +1,7 @@
 """From a dataset to a model."""
 
-import json
 import math
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -23,7 +21,7 @@ from torchaam.training.corpus import Corpus, decode, image_sides, split
 from torchaam.training.detection import learn_detector
 from torchaam.training.frames import build_warp, learn_texture
 from torchaam.training.placement import jitters, learn_placement
-from torchaam.training.recipe import Recipe, recipe_of
+from torchaam.training.recipe import Recipe, config_of, recipe_of
 from torchaam.training.samples import Chance, draw_samples
 from torchaam.training.shapes import completed, learn_shape
 from torchaam.training.stages import Course
@@ -80,8 +78,7 @@ def train(
         texture = learn_texture(shape, warp, course.samples, course.team)
     report("done")
     mirror = None if order is None else order.tolist()
-    config = json.loads(json.dumps(asdict(recipe), default=lambda given: [*map(_plain, given)]))
-    return AAM(cascade, detector, warp, texture, list(data.names), mirror, config, seed)
+    return AAM(cascade, detector, warp, texture, list(data.names), mirror, config_of(recipe), seed)
 
 
 def begin(
@@ -143,7 +140,3 @@ def _check(data: Dataset, seed: int, team: Team) -> None:
         raise InputError(problem)
     if never := [name for name, lacks in zip(data.names, data.points[..., 0].isnan().all(0)) if lacks]:
         raise InputError(f"no image has a label for landmark {some(never)}")
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value

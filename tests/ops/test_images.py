@@ -1,0 +1,91 @@
+"""Sampling and channels: the tensor ops and the fused kernel, each against the reference."""
+
+import mmap
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import reference
+from torchaam.data.images import to_grey
+from torchaam.ops.channels import Grid
+from torchaam.ops.images import HostImages, pack, pack_pyramid
+
+
+@pytest.fixture(params=["0", "1"], ids=["tensor ops", "kernel"])
+def packed(request, monkeypatch, device):
+    monkeypatch.setenv("TORCHAAM_KERNEL", request.param)
+    return lambda arrays: pack(arrays, device)
+
+
+def noise(*shape, dtype=np.uint8):
+    return (np.random.default_rng(sum(shape)).random(shape) * 255).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_sampling_anywhere_in_images_of_mixed_sizes(packed, device, dtype):
+    arrays = [noise(2, 2), noise(9, 31, dtype=dtype), noise(17, 3, dtype=dtype)]
+    positions = np.random.default_rng(0).uniform(-4, 33, (3, 53, 2)).astype(np.float32)
+    positions[:, :4] = [[np.nan, 1], [-np.inf, np.inf], [-1e30, 1e30], [1, 1]]
+    found = packed(arrays).sample(torch.tensor(positions, device=device))
+    expected = [[reference.bilinear(array, *at) for at in where[2:]] for array, where in zip(arrays, positions)]
+    np.testing.assert_allclose(found[:, 2:].cpu(), expected, atol=1e-3)
+    assert found.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("samples", "cells", "count"), [(13, 3, 17), (9, 2, 3), (10, 3, 16), (7, 6, 2), (4, 2, 1)]
+)
+def test_block_features_through_a_view(packed, device, samples, cells, count):
+    image, grid, view = noise(40, 50), Grid(samples, cells, 0.3), np.array([[0.1, 1.0], [1.0, -0.2]])
+    blocks = np.random.default_rng(1).uniform(-8, 8, (count, 3, 2)) + [[20, 20], [0, 0], [0, 0]]  # noqa: RUF005
+    tensor = lambda values: torch.tensor(values, dtype=torch.float32, device=device)  # noqa: E731
+    found = (
+        packed([image]).viewed(tensor(view[None])).describe(tensor(blocks[None]), grid, tensor(grid.pooling))
+    )
+    expected = reference.block_features(image, blocks @ view.T, samples, cells, 0.3)
+    np.testing.assert_allclose(found[0].cpu() ** 2, expected**2, atol=2e-3)
+
+
+def test_features_ignore_gain_and_offset_and_are_zero_on_a_blank(packed, device):
+    image, grid = noise(30, 30), Grid(9, 2)
+    images = packed([image, image * np.float32(1e-4) + np.float32(0.01), np.full((30, 30), 77, np.uint8)])
+    blocks = torch.tensor([[15.0, 15], [9, 1], [-1, 9]], device=device).expand(3, 1, 3, 2)
+    plain, faint, blank = images.describe(blocks, grid, torch.tensor(grid.pooling, device=device))
+    torch.testing.assert_close(plain, faint, atol=1e-3, rtol=0)
+    assert not blank.any()
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    coordinates=st.lists(st.floats(width=32), min_size=6, max_size=6),
+    width=st.sampled_from([2, 4, 64]),
+    dtype=st.sampled_from([np.uint8, np.float32]),
+)
+def test_the_kernel_never_reads_outside_the_image(coordinates, width, dtype):
+    """The image fills one page between two that cannot be read, so a stray read would end the run."""
+    import ctypes
+
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
+    for guard in (0, 2 * page):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
+    image = memory[page : 2 * page].view(dtype).reshape(-1, width)
+    image[:] = 9
+    images, grid = HostImages.of([image]), Grid(5, 2)
+    corners = [-1.0, -1.0, 1e9, 1e9]
+    assert images.sample(torch.tensor(coordinates + corners).view(1, 5, 2)).eq(9).all()
+    assert not images.describe(
+        torch.tensor(coordinates).view(1, 1, 3, 2), grid, torch.tensor(grid.pooling)
+    ).any()
+
+
+def test_the_pyramid_shrinks_as_decoding_does(device):
+    batch, levels = noise(3, 37, 50), [2, 0, 1]
+    pyramid = pack_pyramid(torch.tensor(batch, device=device), torch.tensor(levels, device=device), 3)
+    positions = torch.rand(3, 200, 2, generator=torch.Generator().manual_seed(0)).to(device) * 30
+    shrunk = pack([to_grey(image, 2**level) for image, level in zip(batch, levels)], device)
+    torch.testing.assert_close(pyramid.sample(positions), shrunk.sample(positions), atol=1e-3, rtol=0)

@@ -1,0 +1,32 @@
+"""The promised accuracy, on the real sets."""
+
+import pytest
+
+import torchaam
+from torchaam.evaluation.metrics import score
+
+
+def error(root, name, normalise, model, device):
+    aam = torchaam.train(torchaam.load_dataset(root / name / "train"), model, device=device)
+    test = torchaam.load_dataset(root / name / "test", boxes=root / name / "test_boxes.csv")
+    assert (aam.mirror is not None) == (name in ("bioid", "lfpw"))
+    return score(aam.fit(test.paths, boxes=test.boxes).points, test, normalise).mean_error.mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "normalise", "most"),
+    [
+        ("bioid", "me17", 3.0),
+        ("lfpw", [36, 45], 3.6),
+        ("chest", "diagonal", 1.15),
+        ("hands", "diagonal", 2.0),
+        ("wings", "diagonal", 0.40),
+    ],
+)
+def test_the_default(real_sets, device, name, normalise, most):
+    assert error(real_sets, name, normalise, "standard", device) <= most
+
+
+def test_the_hybrid_beats_the_baseline(real_sets, device):
+    hybrid, baseline = (error(real_sets, "bioid", "me17", model, device) for model in ("hybrid", "baseline"))
+    assert hybrid <= min(7, baseline)
