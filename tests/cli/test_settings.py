@@ -59,6 +59,11 @@ def test_a_path_may_be_quoted_for_hydra():
     assert compose_settings("train", ["out='a, b'"]).out == "a, b"
 
 
+def test_hydras_run_folder_stands_in_for_out():
+    assert compose_settings("train", ["hydra.run.dir=b"]).out == "b"
+    assert compose_settings("train", ["out=a", "hydra.run.dir=b"]).out == "a"
+
+
 def test_sweeps_take_hydras_syntax(tmp_path):
     assert len(sweep(["seed=range(3)", "model=hybrid,baseline", "normalise=[0,1]"])) == 6
     assert len(sweep(["model=glob(*)"])) == len(PRESETS)

@@ -55,7 +55,7 @@ def compose_settings(command: str, overrides: Sequence[str]) -> Settings:
     values: dict[str, Any] = {}
     choices, verbatim, model_file = [], {}, None
     with _hydra():
-        for override in overrides:
+        for override in sorted(overrides, key=lambda text: not text.startswith("hydra.")):  # out= wins
             key, text = _split(override)
             if text is None:
                 values[key] = None
