@@ -26,7 +26,7 @@ NEVER_WAIT = Cascade.forward, Cascade.refine, Cascade.run, Stage.forward, Detect
 BOOSTING = rounds, boost_piecewise
 SMALL = {"perturbations": 6, "parts": 2}
 TILES_AND_PATCHES = [
-    {"sampler": "tiles", "margin": 0.15, "samples": 9, "cells": 2, "modes": 4},
+    {"sampler": "tiles", "margin": 0.15, "samples": 9, "cells": 2},
     {"sampler": "landmarks", "size": 0.4, "samples": 9, "cells": 2},
     {"sampler": "patches", "samples": 7, "cells": 2},
 ]

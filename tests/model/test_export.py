@@ -1,5 +1,7 @@
 import copy
 import json
+import logging
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +17,9 @@ onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def session_of(aam, folder, **options):
-    export_onnx(aam, folder / "model.onnx", **options)
+    # With pytest's handlers on it, torch would record a stack for every step of the trace.
+    with mock.patch.object(logging.getLogger("torch.__trace"), "handlers", []):
+        export_onnx(aam, folder / "model.onnx", **options)
     assert [path.name for path in folder.iterdir()] == ["model.onnx"]
     assert torchaam.__path__[0].encode() not in (folder / "model.onnx").read_bytes()
     settings = onnxruntime.SessionOptions()
