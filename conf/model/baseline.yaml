@@ -7,6 +7,7 @@ name: baseline
 rotation: 10
 shift: 0.06
 scale: 0.08
+around: truth
 reshape: 0.5
 stretch: 0
 held_out: 0

@@ -10,7 +10,7 @@ name: hybrid
 rotation: 10
 shift: 0.06
 scale: 0.08
-reshape: 0
+reshape: 0.5
 stretch: 0
 held_out: 0
 parts: 2

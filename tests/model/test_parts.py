@@ -9,6 +9,7 @@ from scipy.spatial import Delaunay
 from torch.testing import assert_close
 
 from tests import reference
+from torchaam import train
 from torchaam.model.cascade import place
 from torchaam.ops.images import pack
 from torchaam.ops.similarity import transform
@@ -84,15 +85,24 @@ def test_a_synthesised_image_gives_back_its_parameters(aam):
     assert_close(found, weights[1], atol=0, rtol=0.25)
 
 
-@pytest.mark.parametrize("tolerance", [0.0, 0.01])
+@pytest.fixture(scope="module")
+def with_residuals(faces, device):
+    stages = [{"pixels": 250, "margin": 0.1, "modes": 3}, {"sampler": "landmarks", "blocks": 19, "cells": 2}]
+    return train(faces, [stage | {"input": "residual"} for stage in stages], device=device, perturbations=5)
+
+
+@pytest.mark.parametrize(
+    ("model", "tolerance"), [("aam", 0), ("aam", 0.01), ("hybrid", 0), ("with_residuals", 0)]
+)
 def test_the_kernel_runs_each_stage_and_the_judge_as_tensor_ops_do(
-    aam, test_faces, device, monkeypatch, tolerance
+    request, model, test_faces, device, monkeypatch, tolerance
 ):
+    aam = request.getfixturevalue(model)
     quick = pack(test_faces.images, device)
     monkeypatch.setenv("TORCHAAM_KERNEL", "0")
     plain = pack(test_faces.images, device)
     points = place(aam.cascade.templates, test_faces.boxes.to(device))[:, 0]
-    for stage in aam.cascade.stages:
+    for stage in filter(lambda stage: stage.program, aam.cascade.stages):
         stage = replace(stage, iterations=3, tolerance=tolerance) if tolerance else stage
         expected = stage(plain, points)
         assert_close(stage(quick, points), expected, atol=0.05, rtol=0)

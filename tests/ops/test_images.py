@@ -30,7 +30,9 @@ def test_sampling_anywhere_in_images_of_mixed_sizes(packed, device, dtype):
     positions = np.random.default_rng(0).uniform(-4, 33, (3, 53, 2)).astype(np.float32)
     positions[:, :4] = [[np.nan, 1], [-np.inf, np.inf], [-1e30, 1e30], [1, 1]]
     found = packed(arrays).sample(torch.tensor(positions, device=device))
-    expected = [[reference.bilinear(array, *at) for at in where[2:]] for array, where in zip(arrays, positions)]
+    expected = [
+        [reference.bilinear(array, *at) for at in where[2:]] for array, where in zip(arrays, positions)
+    ]
     np.testing.assert_allclose(found[:, 2:].cpu(), expected, atol=1e-3)
     assert found.isfinite().all()
 

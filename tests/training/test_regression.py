@@ -6,7 +6,7 @@ import torch
 
 from torchaam.ops.similarity import turn
 from torchaam.training import regression
-from torchaam.training.lesson import learn
+from torchaam.training.learning import learn
 from torchaam.training.moments import Batch, accumulate
 from torchaam.training.recipe import PredictorSpec, recipe_of
 from torchaam.training.team import Team

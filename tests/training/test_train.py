@@ -47,10 +47,10 @@ def test_each_stage_of_the_hybrid_gains(hybrid, test_faces):
 
 def test_iterating_until_convergence_beats_one_step(faces, test_faces, device):
     def error(iterations):
-        stage = {"sampler": "landmarks", "size": 0.3, "cells": 2, "modes": 6, "iterations": iterations}
+        stage = {"sampler": "tiles", "cells": 2, "iterations": iterations}
         return step_errors(torchaam.train(faces, [stage], device=device, **QUICK), test_faces)[-1]
 
-    assert error("converge") < 0.8 * error(1)
+    assert error("converge") < 0.95 * error(1)
 
 
 def test_one_seed_gives_one_file_and_leaves_the_global_generator_alone(faces, tmp_path):

@@ -23,10 +23,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from torchaam.configs import CONF
 from torchaam.errors import InputError
-from torchaam.training.recipe import _preset
+from torchaam.training.recipe import read_preset
 
 _PATHS = {
-    *("out", "checkpoint", "images", "boxes", "video", "points"),
+    *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts"),
     *("data.path", "data.images", "data.boxes", "data.groups"),
 }
 _ALIASES = {
@@ -71,7 +71,7 @@ def compose_settings(command: str, overrides: Sequence[str]) -> Settings:
         config: Any = OmegaConf.to_container(compose(command, choices))
         known = _flat(config)
         if model_file and "model" in config:
-            config["model"] = _preset(model_file)
+            config["model"] = read_preset(model_file)
         elif model_file:
             _check_key("model", known)
         for key, value in (values | verbatim).items():

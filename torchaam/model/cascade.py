@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -129,21 +130,27 @@ class Cascade(Part):
         points: Tensor,  # (N, P, 2)
         pinned: Tensor | None = None,  # (N, P, 2)
     ) -> Result:
-        if isinstance(images, HostImages) and pinned is None and self.programs:
-            out = fused.run(self.programs, images, points)
-            return Result(*map(torch.from_numpy, (out[:-1].swapaxes(0, 1), *Judge.unpack(out[-1]))))
-        steps = [points]
-        for stage in self.stages:
+        steps, stages = [points], list(self.stages)
+        programs = self.programs if isinstance(images, HostImages) and pinned is None else []
+        for stage in stages[: len(stages) + 1 - len(programs)]:
             points = stage(images, points)
             points = points if pinned is None else self.shape.pull(points, pinned)
             steps.append(points)
-        return Result(torch.stack(steps, 1), *self.judge(images, points))
+        if not (programs and isinstance(images, HostImages)):
+            return Result(torch.stack(steps, 1), *self.judge(images, points))
+        out = fused.run(programs, images, points)
+        history = np.concatenate([np.stack(steps), out[1:-1]]) if len(steps) > 1 else out[:-1]
+        return Result(*map(torch.from_numpy, (history.swapaxes(0, 1), *Judge.unpack(out[-1]))))
 
     @cached_property
     def programs(self) -> list[Program]:
-        """All stages and the judge for the fused kernel, or nothing if it cannot run them all."""
-        programs = [stage.program for stage in self.stages if stage.program is not None]
-        return [*programs, self.judge.program] if len(programs) == len(self.stages) else []
+        """The last stages, as far back as the fused kernel can run them, and then the judge."""
+        programs = [self.judge.program]
+        for stage in reversed(self.stages):
+            if stage.program is None:
+                break
+            programs.insert(0, stage.program)
+        return programs
 
     def batch_size(self, starts: int) -> int:
         """How many objects, of `starts` starts each, to fit at once."""

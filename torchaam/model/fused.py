@@ -8,19 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torchaam.model.predictors import LinearPredictor
-from torchaam.model.samplers import Blocks
+from torchaam.model.samplers import Blocks, Sampler, Warp
 from torchaam.model.shape import ShapeModel
 from torchaam.ops import kernel
 from torchaam.ops.images import HostImages
-from torchaam.ops.kernel import RUN, Program
+from torchaam.ops.kernel import UNROLL, Program
 from torchaam.ops.simd import LANES
 from torchaam.ops.threads import parallel, spans
 
 _CHUNK = 16  # so many objects' pixels stay in the cache from stage to stage, beside one stage's R
 
 
-def _in_groups(values: Tensor, size: int) -> Tensor:  # (..., M) -> (M' / size, ..., size)
-    return F.pad(values, (0, -values.shape[-1] % size)).unflatten(-1, (-1, size)).movedim(-2, 0)
+def _in_groups(values: Tensor) -> Tensor:  # (..., M) -> (M' / LANES, ..., LANES)
+    return F.pad(values, (0, -values.shape[-1] % LANES)).unflatten(-1, (-1, LANES)).movedim(-2, 0)
 
 
 def flat(values: Tensor) -> np.ndarray:
@@ -29,28 +29,38 @@ def flat(values: Tensor) -> np.ndarray:
 
 
 def affine(matrix: Tensor, bias: Tensor) -> np.ndarray:  # (I, O), (O,)
-    return flat(_in_groups(torch.cat([bias[None], matrix]), RUN))
+    return flat(_in_groups(torch.cat([bias[None], F.pad(matrix, (0, 0, 0, -len(matrix) % UNROLL))])))
 
 
 def program(
     shape: ShapeModel,
-    blocks: Blocks,
+    sampler: Sampler,
     first: LinearPredictor,
     second: np.ndarray,
     joint: bool,
     iterations: int,
     tolerance: float,
 ) -> Program:
-    outputs = first.R.shape[-1]
-    by_block = first.R.reshape(blocks.count, blocks.grid.features, outputs).permute(2, 1, 0)
-    if joint:
-        weights = affine(_in_groups(by_block, LANES).movedim(1, -1).flatten(0, 2), first.bias[0])
+    outputs, none = first.R.shape[-1], shape.mean.new_zeros(0, 3)
+    if isinstance(sampler, Warp):
+        vertices = torch.arange(len(shape.mean), device=none.device)
+        blocks = Blocks(
+            vertices, sampler.anchors, none.new_zeros(2), samples=3, cells=2
+        )  # only their places count
+        corners, shares, weights = sampler.corners, sampler.weights, affine(first.R[0], first.bias[0])
     else:
-        weights = flat(_in_groups(torch.cat([first.bias.T[:, None], by_block], 1), LANES))
+        blocks, corners, shares = sampler, none, none
+        by_block = first.R.reshape(blocks.count, blocks.grid.features, outputs).permute(2, 1, 0)
+        if joint:
+            weights = affine(_in_groups(by_block).movedim(1, -1).flatten(0, 2), first.bias[0])
+        else:
+            weights = flat(_in_groups(torch.cat([first.bias.T[:, None], by_block], 1)))
     return Program(
         mean=flat(shape.mean).reshape(-1, 2),
-        landmarks=blocks.landmarks.cpu().numpy(),
+        landmarks=blocks.landmarks.long().cpu().numpy(),
         centres=flat(blocks.centres).reshape(-1, 2),
+        corners=corners.int().cpu().numpy(),
+        weights=flat(shares).reshape(-1, 3),
         sides=flat(blocks.sides),
         pooling=blocks.grid.pooling,
         floor=float(blocks.floor),

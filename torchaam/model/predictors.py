@@ -38,7 +38,7 @@ class AdditivePredictor(Part):
         responses = haar.responses(
             haar.to_canvas(features, self.canvas).flatten(1, 2), self.corners, self.weights
         )
-        bins = (responses[..., None] > self.edges.flatten(0, 2)).sum(-1)
+        bins = (self.edges.flatten(0, 2).T[..., None] < responses.T).sum(0, dtype=torch.int32).T
         learners = torch.arange(responses.shape[1], device=bins.device)
         terms = self.tables.flatten(0, 3)[learners * self.tables.shape[3] + bins]
         values = terms[:, :, 0]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchaam.model import fused
 from torchaam.model.part import Part
 from torchaam.model.predictors import LinearPredictor, Predictor
-from torchaam.model.samplers import Blocks, Sampler
+from torchaam.model.samplers import Sampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.texture import TextureModel
 from torchaam.ops.images import HostImages, Images
@@ -66,8 +66,11 @@ class Stage(Part):
     def program(self) -> Program | None:
         """This stage for the fused kernel, if that can run it."""
         sight, first = self.sight, self.predictor
-        if not (isinstance(sight.sampler, Blocks) and isinstance(first, LinearPredictor)) or sight.texture:
+        if not isinstance(first, LinearPredictor) or (sight.texture and not sight.joint):
             return None
+        if sight.texture:  # projecting out is linear too, so it goes into R
+            R = first.R - sight.texture.modes.T @ (sight.texture.modes @ first.R)
+            first = LinearPredictor(R, first.bias - sight.texture.mean @ R)
         second = fused.affine(self.update.R[0], self.update.bias[0])
         return fused.program(
             sight.shape, sight.sampler, first, second, sight.joint, self.iterations, self.tolerance

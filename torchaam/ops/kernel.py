@@ -18,17 +18,18 @@ from torchaam.ops.simd import LANES, absolute, fill, join, load, maximum, minimu
 
 _CELL = DIRECTIONS * LANES
 _load_cell, _fill_cell = simd.loader(_CELL), simd.filler(_CELL)
-RUN = 4 * LANES  # outputs of a matrix product that are summed in registers at once
-_load_run = simd.loader(RUN)
-f32 = np.float32
+UNROLL = 4  # inputs of a matrix product taken at once, each into a sum of its own
+f32, u64 = np.float32, np.uint64  # an unsigned index spares numba's test for negative ones
 
 
 class Program(NamedTuple):
-    """A linear stage on blocks, laid out for the kernel. B is padded to whole vectors, as B'."""
+    """A linear stage, laid out for the kernel. B is padded to whole vectors, as B'."""
 
     mean: ndarray  # (P, 2)
-    landmarks: ndarray  # (B,) that the blocks sit on; empty if they sit on `centres`
-    centres: ndarray  # (B, 2)
+    landmarks: ndarray  # the blocks, or a warp's vertices, sit on these,
+    centres: ndarray  # and then on these (..., 2) places in the mean shape's frame
+    corners: ndarray  # (G, 3) of a warp; empty for blocks
+    weights: ndarray  # (G, 3)
     sides: ndarray  # (2,)
     pooling: ndarray  # (cells, samples - 1)
     floor: float
@@ -167,13 +168,51 @@ def _describe(
 
 @_inner
 def _affine(inputs: ndarray, count: int, matrix: ndarray, out: ndarray) -> None:
-    """`matrix` is flat (outputs' / RUN, 1 + count, RUN), with the bias in its first rows."""
-    for run in range(len(matrix) // ((count + 1) * RUN)):
-        start = run * (count + 1) * RUN
-        total = _load_run(matrix, start)
-        for i in range(count):
-            total = total + _load_run(matrix, start + (i + 1) * RUN) * inputs[i]
-        store(out, run * RUN, total)
+    """`matrix` is flat (outputs' / LANES, 1 + count', LANES), bias first. `inputs` end in zeros up to count'."""
+    count = _padded(count, UNROLL)
+    for group in range(len(matrix) // ((count + 1) * LANES)):
+        at = group * (count + 1) * LANES
+        a, b, c, d = load(matrix, at), fill(0), fill(0), fill(0)
+        for i in range(0, count, UNROLL):
+            row = at + (i + 1) * LANES
+            a, b = a + load(matrix, row) * inputs[u64(i)], b + load(matrix, row + LANES) * inputs[u64(i + 1)]
+            c = c + load(matrix, row + 2 * LANES) * inputs[u64(i + 2)]
+            d = d + load(matrix, row + 3 * LANES) * inputs[u64(i + 3)]
+        store(out, group * LANES, (a + b) + (c + d))
+
+
+@_inner
+def _warp(image: ndarray, view: ndarray, vertices: ndarray, program: Program, scratch: ndarray) -> None:
+    """Leave the frame's normalised pixels, then zeros, at the start of `scratch`. `vertices` are (V, 2)."""
+    count = len(program.corners)
+    room = _padded(count, LANES)
+    xs, ys = scratch[room:], scratch[2 * room :]
+    for v in range(len(vertices)):
+        x, y = vertices[v, 0], vertices[v, 1]
+        vertices[v, 0], vertices[v, 1] = view[0, 0] * x + view[0, 1] * y, view[1, 0] * x + view[1, 1] * y
+    for g in range(count):
+        x, y = f32(0), f32(0)
+        for corner in range(3):
+            v, weight = u64(program.corners[g, corner]), program.weights[g, corner]
+            x, y = x + weight * vertices[v, 0], y + weight * vertices[v, 1]
+        xs[g], ys[g] = x, y
+    _interpolate(image, xs, ys, count, scratch)
+    for g in range(count, room):
+        scratch[g] = scratch[0]
+    first, sums, squares = scratch[0], fill(0), fill(0)
+    for g in range(0, room, LANES):
+        grey = load(scratch, g) - first
+        sums, squares = sums + grey, squares + grey * grey
+    store(xs, 0, sums)
+    store(ys, 0, squares)
+    mean, square = 0.0, 0.0
+    for lane in range(LANES):
+        mean, square = mean + xs[lane] / count, square + ys[lane] / count
+    gain = 1 / (np.sqrt(max(square - mean * mean, 0.0)) + TINY)
+    for g in range(0, room, LANES):
+        store(scratch, g, (load(scratch, g) - first - mean) * gain)
+    for g in range(count, room):
+        scratch[g] = 0
 
 
 @_inner
@@ -201,16 +240,21 @@ def _look(
         norm += mean[p, 0] * mean[p, 0] + mean[p, 1] * mean[p, 1]
     cos, sin = cos / norm, sin / norm
     for b in range(len(blocks)):
-        if len(program.landmarks):
-            blocks[b, 0, 0], blocks[b, 0, 1] = (
-                points[program.landmarks[b], 0],
-                points[program.landmarks[b], 1],
-            )
+        if b < len(program.landmarks):
+            p = program.landmarks[b]
+            blocks[b, 0, 0], blocks[b, 0, 1] = points[p, 0], points[p, 1]
         else:
-            dx, dy = program.centres[b, 0], program.centres[b, 1]
+            dx, dy = (
+                program.centres[b - len(program.landmarks), 0],
+                program.centres[b - len(program.landmarks), 1],
+            )
             blocks[b, 0, 0], blocks[b, 0, 1] = cos * dx - sin * dy + x, sin * dx + cos * dy + y
         blocks[b, 1, 0], blocks[b, 1, 1] = cos * program.sides[0], sin * program.sides[0]
         blocks[b, 2, 0], blocks[b, 2, 1] = -sin * program.sides[1], cos * program.sides[1]
+    if len(program.corners):
+        _warp(image, view, blocks[:, 0], program, scratch)
+        _affine(scratch, len(program.corners), program.first, out)
+        return cos, sin
     _describe(image, view, blocks, program.pooling, program.floor, scratch)
     features, outputs = len(program.pooling) ** 2 * DIRECTIONS, program.outputs
     if program.joint:
@@ -272,9 +316,9 @@ def run(table: ndarray, views: ndarray, start: ndarray, program: Program, out: n
     A program of no iterations is a judge: `out` is then (N, P, 2) of expected errors and logits.
     """
     count = start.shape[1]
-    blocks = np.empty((max(len(program.landmarks), len(program.centres)), 3, 2), f32)
-    scratch = np.empty(_scratch_size(len(blocks), program.pooling), f32)
-    seen, step = np.empty(max(5 * count, program.outputs) + RUN, f32), np.empty(2 * count + RUN, f32)
+    blocks = np.empty((len(program.landmarks) + len(program.centres), 3, 2), f32)
+    scratch = np.empty(_scratch_size(len(blocks), program.pooling) + 3 * (len(program.corners) + LANES), f32)
+    seen, step = np.empty(5 * count + program.outputs + LANES, f32), np.empty(2 * count + LANES, f32)
     for n in range(len(out)):
         points = out[n]
         for p in range(count):

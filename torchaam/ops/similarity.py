@@ -36,15 +36,17 @@ def align(
     weights: Tensor | None = None,  # (..., M)
 ) -> Tensor:
     """The pose that takes `source` closest to `target`, by least squares."""
-    weights = torch.ones_like(target[..., :1]) if weights is None else weights[..., None]
-    weights = weights / weights.sum(-2, keepdim=True)
+    weights = torch.ones_like(source[..., 0]) if weights is None else weights
+    weights = (weights / weights.sum(-1, keepdim=True))[..., None]
     source_centre = (weights * source).sum(-2, keepdim=True)
-    target_centre = (weights * target).sum(-2, keepdim=True)
-    source, target = source - source_centre, weights * (target - target_centre)
-    dot = (source * target).sum((-2, -1))
-    cross = (source[..., 0] * target[..., 1] - source[..., 1] * target[..., 0]).sum(-1)
-    rotation = torch.stack([dot, cross], -1) / (weights * source.square()).sum((-2, -1))[..., None]
-    return torch.cat([rotation, (target_centre - turn(source_centre, rotation))[..., 0, :]], -1)
+    source = source - source_centre
+    x, y = (weights * source / (weights * source.square()).sum((-2, -1), keepdim=True)).unbind(-1)
+    # The pose is linear in the target, so with one source for a whole batch this is one small product.
+    zero, share = torch.zeros_like(x), weights[..., 0].expand_as(x)
+    linear = torch.stack([x, -y, share, zero, y, x, zero, share], -1).unflatten(-1, (2, 4)).flatten(-3, -2)
+    origin = target[..., :1, :]  # far from (0, 0), float32 would lose the rotation
+    pose = ((target - origin).flatten(-2)[..., None, :] @ linear)[..., 0, :]
+    return torch.cat([pose[..., :2], pose[..., 2:] + (origin - turn(source_centre, pose))[..., 0, :]], -1)
 
 
 def rotation(radians: Tensor) -> Tensor:  # (...) -> (..., 2)

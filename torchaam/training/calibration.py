@@ -63,7 +63,9 @@ def _trials(course: Course) -> tuple[Samples, Tensor, Tensor]:
     count, corpus = len(trials), trials.corpus
     kind = torch.arange(count, device=chance.device) % 21  # odd, so that each kind is also mirrored
     ordinary, lost, decoy = kind < 8, kind >= 13, kind == 20
-    starts = box_starts(trials.truth, course.placement, 0.0, chance, torch.where(ordinary, 0.6, 2.5)[:, None])
+    starts = box_starts(
+        trials.truth, course.placement, 0.0, chance, spread=torch.where(ordinary, 0.6, 2.5)[:, None]
+    )
     pose = shape.pose(trials.truth)
     size = scale_of(pose)[:, None]
     anywhere = torch.cat([pose[:, :2] * (0.7 * chance.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
@@ -81,7 +83,7 @@ def _trials(course: Course) -> tuple[Samples, Tensor, Tensor]:
 
 def _ridge(batches: Iterator[Batch], lesson: Lesson) -> list[LinearPredictor]:
     moments = accumulate(batches, lesson.samples.part_count, lesson.team)
-    return moments.predictors(least_squares(moments.regularised(0.2 * (500 / lesson.objects) ** 0.5)))
+    return moments.predictors(least_squares(moments.regularised(lesson.ridge(0.2))))
 
 
 def _logistic(inputs: Tensor, good: Tensor) -> Tensor:  # (n, D), (n,) -> (D + 1,), the bias last

@@ -36,15 +36,17 @@ class Candidates:
 
     def variances(self, covariance: Tensor) -> Tensor:  # (G, F, F) -> (G, candidates)
         """wᵀCw for every candidate w. A doubly integrated C would lose the small ones in float32."""
-        channels, height, width = self.canvas.shape
-        first, second = self.canvas[:, :, None, :, None], self.canvas[:, None, :, None, :]
         vertical, horizontal = (
             (each[:, :, None] * each[:, None]).flatten(1) for each in (self.vertical, self.horizontal)
         )
-        grids = []
+        grids, width = [], self.canvas.shape[2]
+        partners = self.canvas[:, :, None].expand(-1, -1, width, -1)
         for matrix in covariance:
-            paired = F.pad(matrix, (0, 1, 0, 1))[first, second].view(channels, height**2, width**2)
-            grids.append((vertical @ paired @ horizontal.T).flatten())
+            padded = F.pad(matrix, (0, 1, 0, 1))
+            # One row of the canvas at a time against all rows, which stays in the cache.
+            rows = (padded[row][:, None].expand(*partners.shape[:3], -1) for row in self.canvas.unbind(1))
+            across = torch.cat([row.gather(3, partners).flatten(2) @ horizontal.T for row in rows], 1)
+            grids.append((vertical @ across).flatten())
         return torch.stack(grids)
 
     def best(

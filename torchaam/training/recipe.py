@@ -78,6 +78,7 @@ class Recipe:
     rotation: float = _setting(25.0, 0, 360)
     shift: float = _setting(0.09, 0, 1)
     scale: float = _setting(0.15, 0, 1)
+    around: str = _choice("mean", "truth")
     reshape: float = _setting(0.75, 0, 3)
     stretch: float = _setting(0.03, 0, 0.2)
     perturbations: Any = _setting("auto", 1, 10_000, "auto", whole=True)
@@ -90,7 +91,7 @@ class Recipe:
 def recipe_of(model: Any, **settings: Any) -> Recipe:
     """`model` is a preset's name, a YAML file, a mapping like theirs or a list of stages."""
     if isinstance(model, str | os.PathLike):
-        model = _preset(model)
+        model = read_preset(model)
     elif isinstance(model, Sequence):
         model = {"stages": model}
     config = _mapping(model, "model") | settings
@@ -120,7 +121,7 @@ def config_of(recipe: Recipe) -> dict[str, Any]:
     )
 
 
-def _preset(name: str | os.PathLike[str]) -> dict[str, Any]:
+def read_preset(name: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a model config with its predictors. Hydra itself would clash with a caller's own Hydra app."""
     is_file = Path(name).suffix in (".yaml", ".yml")
     config = _read(Path(name)) if is_file else _option("model", str(name), "model")

@@ -78,7 +78,7 @@ class Samples:
 
     def chunks(self, pixels: int) -> Iterator[tuple[int, slice]]:
         """Each part's number with a run of its rows, short enough for a sampler of so many pixels."""
-        most, start = max(1, self.corpus.room // pixels) * (3 if self.truth.is_cpu else 1), 0
+        most, start = max(1, self.corpus.room // pixels), 0
         for part, count in enumerate(self.parts.bincount(minlength=self.part_count).tolist()):
             for rows in spans(count, most):
                 yield part, slice(start + rows.start, start + rows.stop)
@@ -106,6 +106,7 @@ def box_starts(
     placement: Placement,
     reshape: float,
     chance: Chance,
+    around: str = "mean",  # or "truth": the shape that is perturbed
     spread: Tensor | float = 1.0,  # (n, 1): times the usual error of a box
 ) -> Tensor:
     """(n, P, 2) starts, as if the image were turned and a detector had given a box."""
@@ -119,8 +120,9 @@ def box_starts(
     centres = box_centres(boxes) + sizes * placement.shift * spread * chance.normal(count, 2)
     sizes = sizes * (placement.scale * spread * chance.normal(count, 1)).exp()
     # Starting from other shapes teaches what re-shaping the images would, at no cost.
-    other = shape.deviation(truth, pose)[chance.below(count, count)] + WOBBLE * chance.wobble(count)
-    local = shape.mean + other * reshape * (1 + chance.uniform(count, 1, 1))
+    own = shape.deviation(truth, pose)
+    other = own[chance.below(count, count)] + WOBBLE * chance.wobble(count)
+    local = shape.mean + own * (around == "truth") + other * reshape * (1 + chance.uniform(count, 1, 1))
     placed = centres[:, None] + sizes[..., None] * transform(local, placement.tight.to(device)[pick])
     return turn(placed, rotation(-angle))
 

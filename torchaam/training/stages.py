@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from torchaam.model.predictors import LinearPredictor
+from torchaam.model.predictors import LinearPredictor, Predictor
 from torchaam.model.samplers import Warp
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Sight, Stage
 from torchaam.ops.pca import principal_components
 from torchaam.ops.similarity import scale_of
 from torchaam.training.frames import build_sampler, learn_texture
-from torchaam.training.lesson import Lesson, learn
+from torchaam.training.learning import learn
+from torchaam.training.lesson import Lesson
 from torchaam.training.moments import held_out
 from torchaam.training.placement import Placement
 from torchaam.training.recipe import Recipe, StageSpec
@@ -44,7 +45,10 @@ class Course:
     stages: list[list[Stage]] = field(default_factory=list)  # for each: the stage, then one per part
 
     def __post_init__(self) -> None:
-        self.points = box_starts(self.samples.truth, self.placement, self.recipe.reshape, self.chance)
+        recipe = self.recipe
+        self.points = box_starts(
+            self.samples.truth, self.placement, recipe.reshape, self.chance, recipe.around
+        )
         self.unseen = self.points  # where the cascades that did not train on each sample have taken it
 
     def median(self, values: Tensor) -> float:
@@ -96,8 +100,13 @@ class Course:
 
     def add(self, spec: StageSpec) -> None:
         lesson = self.lesson(spec)
-        sight = lesson.sight
-        predictors = learn(lesson, spec.predictor)
+        versions = self.versions(lesson, learn(lesson, spec.predictor), spec)
+        self.stages.append(versions)
+        self.unseen = advance(versions, self.samples, self.unseen)
+        is_ahead = lesson.sight.joint and len(versions) > 1
+        self.points = advance(versions[:1], self.samples, self.points) if is_ahead else self.unseen
+
+    def versions(self, lesson: Lesson, predictors: list[Predictor], spec: StageSpec) -> list[Stage]:
         if lesson.basis is None:
             updates = learn_updates(lesson, predictors, self.chance)
         else:
@@ -105,12 +114,7 @@ class Course:
                 predictors
             )
         limits = (_MOST_ITERATIONS, _CONVERGED) if spec.iterations == "converge" else (spec.iterations, 0.0)
-        versions = [
-            Stage(sight, predictor, update, *limits) for predictor, update in zip(predictors, updates)
-        ]
-        self.stages.append(versions)
-        self.unseen = advance(versions, self.samples, self.unseen)
-        self.points = advance(versions[:1], self.samples, self.points) if sight.joint else self.unseen
+        return [Stage(lesson.sight, *pair, *limits) for pair in zip(predictors, updates)]
 
 
 def advance(versions: list[Stage], samples: Samples, points: Tensor) -> Tensor:  # (n, P, 2)

@@ -1,0 +1,138 @@
+"""Training and fitting against dlib's shape predictor, as ratios within one run."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import dlib
+import numpy as np
+import torch
+from common import (
+    cached_dlib,
+    errors,
+    fastest,
+    fit_dlib,
+    header,
+    load,
+    rectangles,
+    root,
+    row,
+    timed,
+    train_dlib,
+)
+
+import torchaam
+from torchaam import AAM, Dataset
+from torchaam.ops.images import HostImages
+
+
+def versus(ours: float, theirs: float, unit: str, per: float = 1.0) -> str:
+    return f"{theirs / ours:.1f}× ({ours * per:.3g} against {theirs * per:.3g} {unit})"
+
+
+def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
+    if folder:
+        return cached_dlib(name, folder), {}
+    path, decoded = root() / name / "train", load(name, "train")
+    predictor, theirs = timed(lambda: train_dlib(decoded))
+    (ours,) = fastest(lambda: torchaam.train(torchaam.load_dataset(path), device="cpu"), passes=2)
+    rows = {"training, all cores, our decoding included": versus(ours, theirs, "s")}
+    for model in ("standard", "hybrid"):
+        with tempfile.TemporaryDirectory() as out:
+            command = [sys.executable, "-m", "torchaam", "train", f"data.path={path}", f"model={model}"]
+            command += [f"out={out}", "device=cpu"]
+            _, ours = timed(lambda: subprocess.run(command, check=True, capture_output=True))
+        rows[f"the whole `train` command, `{model}`"] = versus(ours, theirs, "s")
+    return predictor, rows
+
+
+def floor(aam: AAM, test: Dataset) -> str:
+    """The fit's time over that of only sampling as many pixels and passing once over each matrix."""
+    programs = [(each, max(each.iterations, 1)) for each in aam.cascade.programs]
+    blocks = [len(each.landmarks) + len(each.centres) for each, _ in programs]
+    pixels = sum(
+        count * (each.pooling.shape[1] + 1) ** 2 * times for count, (each, times) in zip(blocks, programs)
+    )
+    weights = np.ones(
+        sum((each.first.size + each.second.size) * times for each, times in programs), np.float32
+    )
+    images, count = HostImages.of(test.images[:16]), len(test)
+    corner, sides = test.boxes[:16, None, :2], test.boxes[:16, None, 2:] - test.boxes[:16, None, :2]
+    positions = corner + sides * torch.rand(16, 4096, 2)
+    part = torch.from_numpy(weights[:65536])  # a stage's matrices stay in the cache, as this does
+    fit, sampling, product = fastest(
+        lambda: aam.fit(test.images, boxes=test.boxes),
+        lambda: [images.sample(positions) for _ in range(100)],
+        lambda: [part.dot(part) for _ in range(100)],
+    )
+    least = sampling / (100 * 16 * 4096) * pixels + product / (100 * len(part)) * len(weights)
+    return f"{fit / count / least:.1f}× ({pixels:,} px, {len(weights):,} weights: {least * 1e6:.0f} µs)"
+
+
+def fitting(name: str, predictor: Any) -> dict[str, str]:
+    test, rows, cores = load(name, "test"), {}, torch.get_num_threads()
+    data = torchaam.load_dataset(root() / name / "train")
+    models = {
+        model: torchaam.train(data, model, device="cpu")
+        for model in ("standard", "fast", "accurate", "hybrid")
+    }
+    images, boxes, theirs_boxes, per = (
+        test.images,
+        test.boxes.numpy(),
+        rectangles(test.boxes),
+        1e6 / len(test),
+    )
+    torch.set_num_threads(1)
+    for model, aam in models.items():
+        batch, single, theirs = fastest(
+            lambda: aam.fit(images, boxes=boxes),
+            lambda: [aam.fit([image], boxes=box[None]) for image, box in zip(images, boxes)],
+            lambda: [predictor(image, box) for image, box in zip(images, theirs_boxes)],
+        )
+        rows[f"`{model}`: a batch, one thread"] = versus(batch, theirs, "µs", per)
+        rows[f"`{model}`: one image a call, one thread"] = versus(single, theirs, "µs", per)
+
+    aam, detector, some = models["standard"], dlib.get_frontal_face_detector(), images[:100]
+    ours, theirs = fastest(
+        lambda: aam.fit(some),
+        lambda: [[predictor(image, box) for box in detector(image)] for image in some],
+        passes=3,
+    )
+    rows["`standard` with no box, against dlib's face detector and predictor"] = versus(
+        ours, theirs, "ms", 10
+    )
+    rows["`standard`: a batch, over its floor"] = floor(aam, test)
+
+    def on_threads(count: int) -> None:
+        torch.set_num_threads(count)
+        aam.fit(images * 4, boxes=np.tile(boxes, (4, 1)))
+
+    one, two = fastest(lambda: on_threads(1), lambda: on_threads(2))
+    rows["`standard`: two threads over one"] = f"{one / two:.2f}×"
+    rows["dlib's mean error, %"] = (
+        f"{errors(name, fit_dlib(predictor, images, test.boxes), test.points).mean():.2f}"
+    )
+    torch.set_num_threads(cores)
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", default=["bioid", "lfpw"])
+    parser.add_argument("--dlib", type=Path, help="keep dlib's models in this folder, and time no training")
+    args = parser.parse_args()
+    columns = []
+    for name in args.sets:
+        predictor, rows = training(name, args.dlib)
+        columns.append(rows | fitting(name, predictor))
+    header(f"times as fast as dlib {dlib.__version__}, {os.cpu_count()} cores", *args.sets)
+    for title in columns[0]:
+        row(title, *(column[title] for column in columns))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+defaults: [figure1, figure2, figure3, figure4, figure5]

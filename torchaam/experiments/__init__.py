@@ -1,0 +1,1 @@
+"""The experiments of Tresadern, Sauer and Cootes (BMVC 2010)."""

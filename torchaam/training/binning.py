@@ -1,0 +1,70 @@
+"""A lesson as binned Haar-like responses, which is all that piecewise boosting needs."""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from torchaam.model.predictors import AdditivePredictor, Predictor
+from torchaam.ops import haar
+from torchaam.training.candidates import Candidates
+from torchaam.training.lesson import Lesson
+from torchaam.training.moments import Batch
+from torchaam.training.piecewise_boosting import Binned, boost_piecewise
+from torchaam.training.recipe import PredictorSpec
+
+_RANKED = 512  # samples whose quantiles give the bin edges
+
+
+class BinnedLesson:
+    def __init__(self, lesson: Lesson, spec: PredictorSpec) -> None:
+        self.lesson, self.bin_count = lesson, spec.bins
+        self.candidates = Candidates(lesson.sight.sampler.canvas(lesson.sight.joint))
+        among = self.candidates.allowed.nonzero()[:, 0]
+        shuffled = torch.randperm(len(among), generator=torch.Generator().manual_seed(lesson.seed))
+        self.among = among[shuffled[: spec.candidates]]
+        ranked = (
+            torch.cat([self._responses(batch) for batch in lesson.thinned(_RANKED).batches()], 2)
+            .sort(2)
+            .values
+        )
+        # Off the frame a response is rounding noise, whose bins would differ from device to device.
+        ranges = lesson.team.mean(ranked[..., -1] - ranked[..., 0]).amax(0)
+        varies = ranges >= 1e-4 * ranges.amax()
+        self.among, ranked = self.among[varies], ranked[:, varies]
+        self.edges = lesson.team.mean(ranked[..., torch.arange(1, spec.bins) * ranked.shape[2] // spec.bins])
+        self.bins: list[Tensor] = []
+        self.responses: list[Tensor] = []
+        for responses in map(self._responses, lesson.batches()):
+            self.bins.append(torch.searchsorted(self.edges, responses, out_int32=True).byte())
+            if spec.name == "boost_pwlin":
+                self.responses.append(responses)
+
+    def _responses(self, batch: Batch) -> Tensor:  # -> (B, A, n)
+        canvas = self.candidates.canvas
+        lookups = haar.lookups(self.candidates.features(self.among), canvas.shape[1:])
+        responses = haar.responses(haar.to_canvas(batch.features, canvas).flatten(0, 1), *lookups)
+        return responses.T.unflatten(1, batch.features.shape[:2]).movedim(2, 0).contiguous()
+
+    def blocks(self) -> Iterator[Binned]:
+        """One at a time, as each takes several times the memory of its bins."""
+        for block in range(len(self.edges)):
+            responses = torch.cat([each[block] for each in self.responses], 1) if self.responses else None
+            yield Binned(
+                torch.cat([each[block] for each in self.bins], 1), self.bin_count, responses, self.lesson.team
+            )
+
+    def boost(self, blocks: Iterable[Binned], spec: PredictorSpec) -> list[Predictor]:
+        samples, targets = self.lesson.samples, self.lesson.targets()
+        left_out = torch.arange(-1, samples.part_count if samples.part_count > 1 else 0)
+        seen, learnt = (samples.parts[:, None] != left_out).to(targets), []
+        for block, binned in enumerate(blocks):
+            usable = seen if self.lesson.sight.joint else seen * samples.labelled[:, block, None]
+            chosen, tables, bias = boost_piecewise(
+                binned, targets[:, block], usable, self.candidates, self.among, spec
+            )
+            learnt.append(
+                (self.candidates.features(self.among[chosen]), self.edges[block, chosen], tables, bias)
+            )
+        columns = [torch.stack(column, 1) for column in zip(*learnt)]
+        return [AdditivePredictor(self.candidates.canvas, *model) for model in zip(*columns)]
