@@ -72,7 +72,7 @@ def cropped(
 def searched(
     cascade: Cascade, detector: Detector, images: Sequence[Any]
 ) -> Iterator[tuple[list[Any], Tensor]]:
-    """Batch by batch: the images, decoded where that can be used again, and (N, P, 2) where the objects are."""
+    """Batch by batch: the images, decoded if that can be used again, and the (N, P, 2) objects found."""
     stream = iter(parallel(_overview_or_blank, images))
     for at in spans(len(images), _SEARCHED_AT_ONCE):
         greys, factors = zip(*islice(stream, at.stop - at.start))

@@ -21,7 +21,7 @@ class Lattice(NamedTuple):
     """A scan of an image whose longer side is 1. Neighbouring windows share their tiles."""
 
     blocks: Tensor  # (M, 3, 2)
-    windows: Tensor  # (W, T): the block under each of a window's tiles
+    windows: Tensor  # (T, W): where each tile of each window is in the flat (M, T) scores of blocks as tiles
     poses: Tensor  # (W, 4)
 
 
@@ -51,8 +51,9 @@ class Detector(Part):
         """(N, count + 1, 4) poses of the best windows, and last the usual pose."""
         longer = sides.amax(1)[:, None, None]
         features = images.describe(lattice.blocks * longer[..., None], self.tiles.grid, self.tiles.pooling)
-        tile = torch.arange(self.tiles.count, device=sides.device)
-        scores = (features @ self.weights.T).flatten(1)[:, lattice.windows * self.tiles.count + tile].sum(-1)
+        votes = (features @ self.weights.T).flatten(1)
+        scores = votes.gather(1, lattice.windows.view(1, -1).expand(len(votes), -1))
+        scores = scores.unflatten(1, lattice.windows.shape).sum(1)
         poses = lattice.poses * longer
         possible = (poses[..., 2:] < sides[:, None]).all(-1) & (scale_of(poses) >= SMALLEST)
         scores, order = torch.where(possible, scores, -1e6).topk(min(12 * count, scores.shape[1]))
@@ -94,10 +95,13 @@ def _lattice(
             places = turn(origin + steps * pitch / 2, pose)
             inside = ((places >= 0) & (places <= whole)).all(1)
             under = steps[inside, None] + tiles
-            windows.append(taken + under[..., 1] * across + under[..., 0])
+            windows.append(
+                (taken + under[..., 1] * across + under[..., 0]) * len(tiles) + torch.arange(len(tiles))
+            )
             poses.append(torch.cat([pose.expand(len(under), 2), places[inside]], 1))
             taken += len(centres)
-    return Lattice(*(upload(torch.cat(parts), device) for parts in (blocks, windows, poses)))
+    tables = torch.cat(blocks), torch.cat(windows).T.contiguous(), torch.cat(poses)
+    return Lattice(*(upload(table, device) for table in tables))
 
 
 def _steps(across: int, down: int) -> Tensor:

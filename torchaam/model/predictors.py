@@ -1,6 +1,7 @@
 """The two kinds of update predictor. Both take (N, B, F) features to (N, B, O) outputs, block by block."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from torchaam.model.part import Part
@@ -35,16 +36,20 @@ class AdditivePredictor(Part):
         self.corners, self.weights = haar.lookups(stacked, self.canvas.shape[1:])
 
     def forward(self, features: Tensor) -> Tensor:
-        responses = haar.responses(
-            haar.to_canvas(features, self.canvas).flatten(1, 2), self.corners, self.weights
+        canvases = haar.to_canvas(features, self.canvas).flatten(1, 2)
+        responses, edges = haar.responses(canvases, self.corners, self.weights).T, self.edges.flatten(0, 2)
+        if torch.compiler.is_exporting():  # ONNX has no searchsorted
+            bins = (responses[..., None] > edges[:, None]).sum(-1)
+        else:
+            bins = torch.searchsorted(edges, responses.contiguous())
+        first_bin = torch.arange(len(edges), device=bins.device)[:, None] * self.tables.shape[3]
+        terms = F.embedding(first_bin + bins, self.tables.flatten(4).flatten(0, 3)).unflatten(
+            2, self.tables.shape[4:]
         )
-        bins = (self.edges.flatten(0, 2).T[..., None] < responses.T).sum(0, dtype=torch.int32).T
-        learners = torch.arange(responses.shape[1], device=bins.device)
-        terms = self.tables.flatten(0, 3)[learners * self.tables.shape[3] + bins]
         values = terms[:, :, 0]
         if self.tables.shape[4] == 2:
             values = values + terms[:, :, 1] * responses[..., None]
-        return values.unflatten(1, self.features.shape[:3]).sum(3).flatten(2) + self.bias
+        return values.unflatten(0, self.features.shape[:3]).sum(2).movedim(2, 0).flatten(2) + self.bias
 
 
 Predictor = LinearPredictor | AdditivePredictor

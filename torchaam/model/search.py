@@ -17,7 +17,10 @@ from torchaam.ops.threads import spans
 
 _LEAST_FRACTION = 1 / 16  # of the image's longer side, that a full scan goes down to
 _FEW, _MANY = 8, 32  # windows fitted after a scan of the likely sizes, and of all
-_SURE = 2.0  # log odds above which the likely sizes are enough
+_SURE, _HOPELESS = (
+    4.0,
+    -2.0,
+)  # log odds above which the likely sizes are enough, and below which a find is dropped
 
 
 def best(cascade: Cascade, detector: Detector, greys: Sequence[np.ndarray]) -> Tensor:
@@ -27,7 +30,7 @@ def best(cascade: Cascade, detector: Detector, greys: Sequence[np.ndarray]) -> T
     points, doubtful = found.points.clone(), (found.logit < _SURE).nonzero()[:, 0]
     if len(doubtful):
         rest = [greys[row] for row in doubtful.tolist()]
-        again = _best_of(cascade, detector, rest, min(likely, _LEAST_FRACTION), max(largest, 1.0), _MANY)
+        again = _best_of(cascade, detector, rest, *_all_sizes(detector), _MANY)
         better = (again.logit > found.logit[doubtful])[:, None, None]
         points[doubtful] = torch.where(better, again.points, points[doubtful])
     return points
@@ -37,9 +40,11 @@ def every(
     cascade: Cascade, detector: Detector, grey: np.ndarray, smallest: float | None, most: int
 ) -> Tensor:
     """(M, P, 2): likely objects of at least `smallest` pixels, from `most` windows."""
-    fraction = min(detector.sizes[0], _LEAST_FRACTION) if smallest is None else smallest / max(grey.shape)
-    found = _candidates(cascade, detector, [grey], fraction, max(detector.sizes[1], 1.0), most)
-    found = found.select(found.logit > -_SURE)
+    least, largest = _all_sizes(detector)
+    found = _candidates(
+        cascade, detector, [grey], smallest / max(grey.shape) if smallest else least, largest, most
+    )
+    found = found.select(found.logit > _HOPELESS)
     return found.points[distinct(found)]
 
 
@@ -69,6 +74,10 @@ def _best_of(
         winners.append(found.select(first + logits.argmax(1)))
     order = torch.tensor([row for rows in alike.values() for row in rows]).argsort()
     return joined(winners).select(upload(order, cascade.templates.device))
+
+
+def _all_sizes(detector: Detector) -> tuple[float, float]:
+    return min(detector.sizes[0] / 2.5, _LEAST_FRACTION), max(detector.sizes[1], 1.0)
 
 
 def _extent(grey: np.ndarray) -> tuple[float, float]:

@@ -21,6 +21,11 @@ _TRIALS = 3000
 _SIDE = 0.2
 _FAILED, _LEAST_FAILURE = 3.0, 0.04  # a fit has failed at so many typical errors, and so many object sizes
 _WORST = 0.5
+# Of passing noise or background, against other mistakes: a search takes the best of many tries.
+_DECOY_COST, _LOST_COST = 2000.0, 30.0
+_OPTIMISM = (
+    1.12  # by cross-validation: new images match the whole model better than held-out ones matched its parts
+)
 
 
 def learn_judge(course: Course) -> Judge:
@@ -29,7 +34,8 @@ def learn_judge(course: Course) -> Judge:
     for versions in course.stages:
         points = advance(versions, trials, points)
     errors = misses(shape, points, trials.truth).norm(dim=2).nan_to_num(_WORST).clamp(1e-5, _WORST)
-    errors[trials.sources >= len(trials.corpus.points)] = _WORST
+    decoy = trials.sources >= len(trials.corpus.points)
+    errors[decoy] = _WORST
     mean_errors = (errors * trials.labelled).sum(1) / trials.labelled.sum(1)
     limit = min(max(_FAILED * course.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
 
@@ -53,7 +59,10 @@ def learn_judge(course: Course) -> Judge:
     columns = *evidence(outputs, shape.deviation(points, shape.pose(points))), errors, trials.labelled
     local, overall, errors, labelled = (team.cat(column).cpu().double().nan_to_num() for column in columns)
     good, ordinary = team.cat(mean_errors < limit).cpu(), team.cat(ordinary).cpu()
-    weights = _logistic(overall, good), *_log_errors(local, overall, errors, labelled, good, ordinary)
+    cost = team.cat(
+        torch.where(decoy, _DECOY_COST, torch.where(mean_errors > _WORST / 2, _LOST_COST, 1.0))
+    ).cpu()
+    weights = _logistic(overall, good, cost), *_log_errors(local, overall, errors, labelled, good, ordinary)
     return Judge(shape, patches, predictors[0], *(each.to(points) for each in weights))
 
 
@@ -62,7 +71,7 @@ def _trials(course: Course) -> tuple[Samples, Tensor, Tensor]:
     trials, chance, shape = course.samples.thinned(_TRIALS // course.team.size), course.chance, course.shape
     count, corpus = len(trials), trials.corpus
     kind = torch.arange(count, device=chance.device) % 21  # odd, so that each kind is also mirrored
-    ordinary, lost, decoy = kind < 8, kind >= 13, kind == 20
+    ordinary, lost, decoy = kind < 8, kind >= 13, kind >= 18
     starts = box_starts(
         trials.truth, course.placement, 0.0, chance, spread=torch.where(ordinary, 0.6, 2.5)[:, None]
     )
@@ -86,14 +95,16 @@ def _ridge(batches: Iterator[Batch], lesson: Lesson) -> list[LinearPredictor]:
     return moments.predictors(least_squares(moments.regularised(lesson.ridge(0.2))))
 
 
-def _logistic(inputs: Tensor, good: Tensor) -> Tensor:  # (n, D), (n,) -> (D + 1,), the bias last
+def _logistic(
+    inputs: Tensor, good: Tensor, cost: Tensor
+) -> Tensor:  # (n, D), (n,), (n,) -> (D + 1,), the bias last
     centre, spread = inputs.mean(0), inputs.std(0).nan_to_num() + 1e-9
     x = torch.cat([(inputs - centre) / spread, torch.ones_like(inputs[:, :1])], 1)
     weights, penalty = x.new_zeros(x.shape[1]), 0.3 * torch.eye(x.shape[1]).to(x)
-    for _ in range(15):  # Newton's method
+    for _ in range(20):  # Newton's method
         odds = (x @ weights).sigmoid()
-        curvature = x.T @ (x * (odds * (1 - odds))[:, None]) + penalty
-        weights += torch.linalg.solve(curvature, x.T @ (good.to(x) - odds) - penalty @ weights)
+        curvature = x.T @ (x * (cost * odds * (1 - odds))[:, None]) + penalty
+        weights += torch.linalg.solve(curvature, x.T @ (cost * (good.to(x) - odds)) - penalty @ weights)
     slopes = weights[:-1] / spread
     return torch.cat([slopes, (weights[-1] - slopes @ centre)[None]])
 
@@ -115,4 +126,4 @@ def _log_errors(
         weighted @ centred.flatten(0, 1) + 1e-9 * torch.eye(5), weighted @ errors.log().flatten()
     )
     weight = labelled * (ordinary * torch.where(good, 1.0, 0.1))[:, None] + 1e-9
-    return slopes, ((weight * errors).sum(0) / (weight * (x @ slopes).exp()).sum(0)).log()
+    return slopes, (_OPTIMISM * (weight * errors).sum(0) / (weight * (x @ slopes).exp()).sum(0)).log()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from torchaam.data.dataset import Dataset
@@ -81,9 +82,12 @@ def decode(
 
 def _decoys() -> list[np.ndarray]:
     """A blank image, and noise from fine to coarse."""
-    noise = np.random.default_rng(0).integers(0, 256, (256, 256), np.uint8)
-    coarse = [noise[: 256 // grain, : 256 // grain].repeat(grain, 0).repeat(grain, 1) for grain in (4, 16)]
-    return [np.zeros((256, 256), np.uint8), noise, *coarse]
+    random = np.random.default_rng(0)
+    noises = [
+        Image.fromarray(random.integers(0, 256, (side, side), np.uint8)) for side in (256, 128, 64, 32, 16)
+    ]
+    smooth = [np.array(noise.resize((256, 256), Image.Resampling.BICUBIC)) for noise in noises]
+    return [np.zeros((256, 256), np.uint8), *smooth]
 
 
 def split(data: Dataset, count: int) -> Tensor:

@@ -16,7 +16,7 @@ from torchaam.training.stages import Course
 
 _WINDOWS = 2500  # on the object; as many at random, and as many again mined
 _MINED_FROM = 4
-_SIZE_RANGE = 2.5, 1.6  # how much smaller and larger than in training an object is expected at first
+_SIZE_RANGE = 1.3, 1.4  # how much smaller and larger than in training an object is expected at first
 
 
 def learn_detector(
