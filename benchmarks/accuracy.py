@@ -14,10 +14,13 @@ from scipy import ndimage
 import torchaam
 from torchaam import AAM, Dataset
 from torchaam.ops.boxes import box_centres, tight_boxes
+from torchaam.ops.similarity import align, transform
 
 
 def error(name: str, aam: AAM, data: Dataset) -> float:
-    return errors(name, aam.fit(data.images, boxes=data.boxes).points, data.points).mean().item()
+    """On the test split or a changed copy. It is scored unturned, as a box's diagonal grows with a turn."""
+    truth, points = load(name, "test").points, aam.fit(data.images, boxes=data.boxes).points.cpu()
+    return errors(name, transform(points, align(data.points, truth)), truth).mean().item()
 
 
 def reboxed(data: Dataset, shift: float = 0.0, scale: float = 1.0) -> Dataset:

@@ -42,7 +42,7 @@ def command(name: str, passes: int = 1, **settings: object) -> tuple[float, floa
 
 
 def write_set(folder: Path, faces: Dataset, count: int, size: tuple[int, int], zoom: float) -> Dataset:
-    """`count` JPEGs with .pts files and boxes.csv; beyond the faces at hand, they are links to earlier ones."""
+    """`count` JPEGs with .pts files and boxes.csv. Beyond the faces at hand, they link to earlier ones."""
     folder.mkdir()
     paths, rows = [folder / f"{index:05}.jpg" for index in range(count)], torch.arange(count) % len(faces)
     for index, path in enumerate(paths):

@@ -14,7 +14,7 @@ class DicomFile:
         try:
             import pydicom
         except ImportError:
-            raise InputError("reading DICOM needs pydicom: pip install 'torchaam[dicom]'") from None
+            raise InputError("DICOM needs the extra torchaam[dicom]: pip install pydicom") from None
         self._file = file
         self._tags = pydicom.dcmread(file, stop_before_pixels=True)
         self.size = int(self._tags.Rows), int(self._tags.Columns)

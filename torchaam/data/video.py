@@ -89,7 +89,7 @@ def _pyav() -> Any:
     try:
         import av
     except ImportError:
-        raise InputError("video files need PyAV: pip install 'torchaam[video]'") from None
+        raise InputError("video files need the extra torchaam[video]: pip install av") from None
     return av
 
 

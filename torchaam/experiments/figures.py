@@ -89,7 +89,7 @@ def shrinkage_figure(curves: Curves, config: dict[str, Any]) -> Sheet:
 
 def basis_figure(curves: Curves, config: dict[str, Any]) -> Sheet:
     figure, bases = Sheet((11, 4.4), dpi=110, layout="constrained"), _of(curves, "basis")
-    left, right = figure.subfigures(1, 2)
+    left, right = figure.subfigures(1, 2, squeeze=False)[0]
     _distributions(left.subplots(), _of(curves, "error"), "Linear predictors")
     for row, (name, images) in zip(right.subplots(len(bases), 4, squeeze=False), bases.items()):
         for axes, image, pose in zip(row, images[0], POSE_NAMES):

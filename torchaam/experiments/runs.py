@@ -14,6 +14,7 @@ from torchaam.model.stage import Stage
 from torchaam.training.binning import BinnedLesson
 
 Curves = dict[tuple[str, str], Tensor]  # by what is measured, and the curve's name
+_START: dict[str, list[Stage]] = {"start": []}  # no stages leave the error at the start
 
 
 def pooling(config: dict[str, Any], bench: Bench, sets: list[FaceSet]) -> Curves:
@@ -50,7 +51,7 @@ def linear_predictors(config: dict[str, Any], bench: Bench, sets: list[FaceSet])
 def displacement(config: dict[str, Any], bench: Bench, sets: list[FaceSet]) -> Curves:
     """Figure 3."""
     trial = bench.trial(sets[0])
-    methods = {"start": []} | {name: [stage] for name, stage in _single_stages(config, bench, sets[0])}
+    methods = _START | {name: [stage] for name, stage in _single_stages(config, bench, sets[0])}
     return {
         ("error", name): torch.stack(
             [errors(trial, stages, factor).mean() for factor in config["displacements"]]
@@ -78,11 +79,9 @@ def _single_stages(config: dict[str, Any], bench: Bench, faces: FaceSet) -> Iter
 
 
 def _compared(config: dict[str, Any], bench: Bench, plan: list[tuple[FaceSet, list[FaceSet]]]) -> Curves:
-    curves = {}
+    curves: Curves = {}
     for source, targets in plan:
-        models = {"start": []} | {
-            name: bench.trained(source.train, paper_recipe(name)) for name in config["models"]
-        }
+        models = _START | {name: bench.trained(source.train, paper_recipe(name)) for name in config["models"]}
         for target in targets:
             trial, title = bench.trial(target), f"trained on {source.name}, tested on {target.name}"
             curves |= {(title, name): errors(trial, stages) for name, stages in models.items()}

@@ -169,7 +169,8 @@ class AAM(Part):
         return batches.fit_objects(self.cascade, images, tight_boxes(points).numpy(), points[:, None], pinned)
 
     def _from_search(self, images: Sequence[Any], pinned: Tensor | None) -> tuple[Result, dict[int, str]]:
-        results, problems, done = [], {}, 0
+        results, done = [], 0
+        problems: dict[int, str] = {}
         for sources, found in batches.searched(self.cascade, self.detector, images):
             pins = None if pinned is None else pinned[done : done + len(found)]
             result, unread = self._from_points(sources, found, pins)

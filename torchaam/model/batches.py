@@ -42,7 +42,7 @@ def fit_objects(
             [cascade.refine(packed.select(at), starts[at], _rows(pinned, at)) for at in batches]
         ), {}
     levels = cascade.levels(torch.from_numpy(sizes))
-    batches, results, problems = spans(len(boxes), cascade.batch_size(starts.shape[1])), [], {}
+    batches, results = spans(len(boxes), cascade.batch_size(starts.shape[1])), []
     if isinstance(images, Tensor) and not images.is_cpu:
         batch = images.movedim(3, 1) if images.ndim == 4 and images.shape[3] in (1, 3, 4) else images
         # Grey, padded and shrunk copies take about a tenth of what a sampled pixel does.
@@ -53,6 +53,7 @@ def fit_objects(
             pins = None if pinned is None else upload(pinned[at], device)
             results.append(cascade.on_pyramid(pyramid, level, upload(starts[at], device), pins))
         return joined(results), {}
+    problems: dict[int, str] = {}
     for at, crops in cropped(images, boxes, levels, batches):
         pins = None if pinned is None else upload(crops.inward(pinned[at]), device)
         result = cascade.refine(pack(crops.pixels, device), upload(crops.inward(starts[at]), device), pins)

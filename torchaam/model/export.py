@@ -21,7 +21,7 @@ def export_onnx(aam: AAM, path: str | os.PathLike[str], dtype: torch.dtype = tor
     Outputs: `points` (N, P, 2), `confidence` (N,) and `expected_error` (N, P).
     """
     if not find_spec("onnxscript"):
-        raise InputError("export needs ONNX: pip install 'torchaam[onnx]'")
+        raise InputError("export needs the extra torchaam[onnx]: pip install onnx onnxscript")
     from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
     if dtype not in (torch.uint8, torch.float32):

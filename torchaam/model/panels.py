@@ -76,7 +76,8 @@ def closeup(
 
 def mode_panels(aam: "AAM") -> dict[str, list[Panel]]:
     """For "shape" and "texture": the mean, then each of the first modes to either side."""
-    mean, rows = aam.synthesise(size=_MODE_SIZE), {}
+    mean = aam.synthesise(size=_MODE_SIZE)
+    rows: dict[str, list[Panel]] = {}
     for kind, variances in (("shape", aam.shape.variances), ("texture", aam.texture.variances)):
         instances = [("Mean " + kind, "", mean)]
         for mode in range(min(_MODES, len(variances))):

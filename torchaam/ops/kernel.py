@@ -49,7 +49,7 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 
 def _inner(function: Callable[..., Any]) -> Any:
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(error_model="numpy", fastmath={"contract"}, **options)(function)
 
 
@@ -168,7 +168,7 @@ def _describe(
 
 @_inner
 def _affine(inputs: ndarray, count: int, matrix: ndarray, out: ndarray) -> None:
-    """`matrix` is flat (outputs' / LANES, 1 + count', LANES), bias first. `inputs` end in zeros up to count'."""
+    """`matrix` is flat (outputs' / LANES, 1 + count', LANES), bias first. `inputs` are 0 after `count`."""
     count = _padded(count, UNROLL)
     for group in range(len(matrix) // ((count + 1) * LANES)):
         at = group * (count + 1) * LANES
@@ -193,8 +193,8 @@ def _warp(image: ndarray, view: ndarray, vertices: ndarray, program: Program, sc
     for g in range(count):
         x, y = f32(0), f32(0)
         for corner in range(3):
-            v, weight = u64(program.corners[g, corner]), program.weights[g, corner]
-            x, y = x + weight * vertices[v, 0], y + weight * vertices[v, 1]
+            at, weight = u64(program.corners[g, corner]), program.weights[g, corner]
+            x, y = x + weight * vertices[at, 0], y + weight * vertices[at, 1]
         xs[g], ys[g] = x, y
     _interpolate(image, xs, ys, count, scratch)
     for g in range(count, room):
@@ -224,7 +224,7 @@ def _look(
     blocks: ndarray,
     scratch: ndarray,
     out: ndarray,
-) -> tuple[float, float]:
+) -> tuple[f32, f32]:
     """Fill `out` with the first product, and for patches the shape's deviation after it.
 
     Returns the pose's scale × cos and scale × sin.

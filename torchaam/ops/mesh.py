@@ -39,7 +39,7 @@ def tile(
     count: int,
     margin: float,
 ) -> tuple[Tensor, Tensor]:
-    """Cover the shape's box and a margin with at most `count` tiles: (rows, columns, 2) centres, (2,) sides."""
+    """At most `count` tiles over the shape's box and a margin: (rows, columns, 2) centres, (2,) sides."""
     low, sides = shape.amin(0) - margin, shape.amax(0) - shape.amin(0) + 2 * margin
     columns = min(max(round(math.sqrt(count * sides[0] / sides[1])), 1), count)
     rows = count // columns

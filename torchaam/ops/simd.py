@@ -8,10 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = numba.extending.intrinsic  # its stubs do not know that callers omit the first argument
 
 LANES = 16
 _F32, _I32, _I8 = ir.FloatType(), ir.IntType(32), ir.IntType(8)
@@ -86,7 +89,9 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 @intrinsic
 def join(_: Any, first: Any, second: Any) -> Any:
     order = list(range(2 * first.width))
-    return Vector(len(order))(first, second), lambda c, builder, s, args: _shuffle(builder, *args, order)
+    return Vector(len(order))(first, second), lambda c, builder, s, args: _shuffle(
+        builder, args[0], args[1], order
+    )
 
 
 def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
@@ -114,8 +119,8 @@ def _unary(name: str) -> Any:
 def _define_operator(symbol: Any, instruction: str) -> None:
     operation = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
 
-    @overload(symbol)
-    def _(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+    @overload(symbol)  # unannotated, as numba wants the same signature as the lambda's
+    def _(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         return (lambda left, right: operation(left, right)) if isinstance(left, Vector) else None
 
 

@@ -52,7 +52,7 @@ def boost_piecewise(
     among: Tensor,  # (A,)
     spec: PredictorSpec,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Per model: (models, S, L) places in `among`, (models, S, L, bins, terms, O / S) tables, (models, O) bias."""
+    """For each model: (S, L) places in `among`, (S, L, bins, terms, O / S) tables, and the (O,) bias."""
     total, models = binned.team.total, seen.shape[1]
     bias = total(seen.T @ targets) / total(seen.sum(0)).clamp(min=1)[:, None]
     seen = seen[:, :, None, None]

@@ -44,7 +44,8 @@ def train(
     """Train a model. On a CPU, one seed and thread count give one model.
 
     Args:
-        model: standard, fast, accurate, hybrid or baseline; a YAML file or mapping like theirs; or a list of stages.
+        model: standard, fast, accurate, hybrid or baseline; a YAML file or mapping like theirs;
+            or a list of stages.
         distributed: share the images among the processes of `torch.distributed`, which must all call this.
         settings: replace the model's own, such as `mirror=False` or `rotation=180`.
     """
@@ -84,7 +85,7 @@ def train(
 def begin(
     data: Dataset, recipe: Recipe, seed: int, device: torch.device, team: Team
 ) -> tuple[Course, Tensor, Tensor | None]:
-    """A course with no stages yet, the (N, P, 2) points with missing ones filled, and the (P,) mirror order."""
+    """A course with no stages yet, the (N, P, 2) completed points, and the (P,) mirror order."""
     _check(data, seed, team)
     is_auto = recipe.mirror is True or (isinstance(recipe.mirror, str) and recipe.mirror == "auto")
     is_off = recipe.mirror is False or recipe.mirror is None

@@ -33,7 +33,7 @@ def learn_updates(lesson: Lesson, voters: list[Predictor], chance: Chance) -> li
 
     moments = accumulate(batches(), samples.part_count, lesson.team)
     xx, xy, yy = (each.cpu().double() for each in moments[:3])
-    # Part of what the votes' errors share is chance; adding each one's own noise keeps that from being learnt.
+    # Some of what the votes' errors share is chance. Adding each one's own noise keeps it from being learnt.
     own = [
         matrix[:, : 2 * landmarks, : 2 * landmarks]
         .unflatten(2, (-1, 2))
