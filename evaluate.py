@@ -1,8 +1,6 @@
 """The same as `torchaam evaluate`."""
 
-import sys
-
-from torchaam.cli.main import main
+from torchaam.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main(["evaluate", *sys.argv[1:]]))
+    program("evaluate")

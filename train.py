@@ -1,8 +1,6 @@
 """The same as `torchaam train`."""
 
-import sys
-
-from torchaam.cli.main import main
+from torchaam.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    program("train")

@@ -1,5 +1,3 @@
-import sys
+from torchaam.cli.main import program
 
-from torchaam.cli.main import main
-
-sys.exit(main())
+program()

@@ -55,7 +55,7 @@ def test_two_processes_give_the_same_rows(command, source, checkpoint, folder):
 def test_a_process_that_dies_leaves_no_model(folder):
     dying = "import os, torchaam.training.train as t; t.learn_texture = lambda *_: os._exit(9); "
     group = ENVIRONMENT | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
-    code = "from torchaam.cli.main import main; raise SystemExit(main())"
+    code = "from torchaam.cli.main import program; program()"
     first, second = (
         subprocess.Popen(
             [sys.executable, "-c", dying * rank + code, "train", f"data.path={folder}", "out=a", *TINY],

@@ -93,7 +93,9 @@ def test_ctrl_c_keeps_the_earlier_file(predict, boxes, monkeypatch):
 
 
 def test_predict_imports_nothing_that_it_does_not_need(checkpoint, folder, boxes, tmp_path):
-    code = "import sys; from torchaam.cli.main import main; assert main() == 0; print(*sys.modules)"
+    code = (
+        "import sys; from torchaam.cli.main import main; assert main(sys.argv[1:]) == 0; print(*sys.modules)"
+    )
     arguments = [
         "predict",
         f"checkpoint={checkpoint}",

@@ -1,11 +1,13 @@
 """The `torchaam` command. Nothing slow is imported until there is work to do."""
 
 import argparse
+import gc
 import io
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from torchaam import __version__
 from torchaam.configs import CONF
@@ -25,8 +27,7 @@ COMMANDS = {
 _DISTRIBUTED = ("train", "evaluate", "predict")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+def main(arguments: Sequence[str]) -> int:
     overview = _overview()
     command = overview.parse_args(arguments[:1] or ["--help"]).command
     options = _parser(command).parse_intermixed_args(arguments[1:])
@@ -46,6 +47,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _failed(command, f"{error.filename}: {error.strerror}" if error.filename else error, 2)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def program(*command: str) -> NoReturn:
+    """Run as the whole process. Collecting garbage among torch's many objects costs a fifth of a short run."""
+    gc.set_threshold(200_000)
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
 
 
 def _run(command: str, options: argparse.Namespace) -> int:

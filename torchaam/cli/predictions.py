@@ -11,16 +11,18 @@ from torchaam.data.writing import csv_header, csv_rows
 from torchaam.files import atomic
 
 PREDICTIONS = "predictions.csv"
+_EACH = "expected_error_"  # stands for one column per landmark
 SOME_FAILED = 3  # the exit status where rows tell of a problem
 
 
 def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any]:  # (N,), (N, P)
-    each = expected_error.cpu().double().round(decimals=3).T
+    each = expected_error.cpu().numpy()
     return {
         "confidence": confidence,
         "ok": (confidence >= 0.5).int(),
-        "expected_error": expected_error.mean(1),
-    } | {f"expected_error_{landmark}": column for landmark, column in enumerate(each)}
+        "expected_error": each.mean(1),
+        _EACH: each,
+    }
 
 
 @contextmanager
@@ -33,7 +35,9 @@ def prediction_writer(folder: Path) -> Iterator[Callable[[Sequence[str], Tensor,
 
         def append(names: Sequence[str], points: Tensor, columns: dict[str, Any]) -> None:
             if not file.tell():
-                file.write(csv_header(points.shape[1], list(columns)))
+                each = [f"{_EACH}{landmark}" for landmark in range(points.shape[1])]
+                titles = [title for name in columns for title in (each if name == _EACH else [name])]
+                file.write(csv_header(len(each), titles))
             file.write(csv_rows(names, points, columns))
 
         yield append

@@ -20,6 +20,7 @@ from torchaam.ops.threads import parallel, spans
 
 MARGIN = 1.0  # of context around a box, in its sizes
 _SCANNED_SIDE = 1024  # images are halved for the search until their longer side is under twice this
+_SMALL = 200_000  # pixels
 _SEARCHED_AT_ONCE = 32
 
 
@@ -35,7 +36,7 @@ def fit_objects(
     if device.type == "cpu" and sizes.max() < 2 * cascade.resolution and all(map(_is_ready, images)):
         # The kernel reads such arrays in place, so nothing is cut or copied.
         packed = pack([to_grey(image) for image in images], device)
-        if len(boxes) == 1:
+        if len(boxes) == 1 or (pinned is None and cascade.is_all_fused(starts.shape[1])):
             return cascade.refine(packed, starts, pinned), {}
         batches = spans(len(boxes), cascade.batch_size(starts.shape[1]))
         return joined(
@@ -57,7 +58,9 @@ def fit_objects(
     for at, crops in cropped(images, boxes, levels, batches):
         pins = None if pinned is None else upload(crops.inward(pinned[at]), device)
         result = cascade.refine(pack(crops.pixels, device), upload(crops.inward(starts[at]), device), pins)
-        results.append(result.moved(upload(crops.factors, device), upload(crops.shifts, device)))
+        if not crops.are_whole:
+            result = result.moved(upload(crops.factors, device), upload(crops.shifts, device))
+        results.append(result)
         problems |= {at.start + row: problem for row, problem in crops.problems.items()}
     return joined(results), problems
 
@@ -65,7 +68,7 @@ def fit_objects(
 def cropped(
     images: Sequence[Any], boxes: np.ndarray, levels: Tensor, batches: list[slice]
 ) -> Iterator[tuple[slice, Crops]]:
-    stream = cut_all(list(images), boxes, levels, MARGIN)
+    stream = cut_all(list(images), boxes, levels, MARGIN, _SMALL)
     for at in batches:
         yield at, Crops.of(list(islice(stream, at.stop - at.start)))
 

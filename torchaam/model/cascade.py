@@ -13,7 +13,7 @@ from torchaam.model.part import Part
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
 from torchaam.ops.boxes import Array, box_centres, box_sizes
-from torchaam.ops.images import HostImages, Images, PackedImages, pack_pyramid
+from torchaam.ops.images import HostImages, Images, PackedImages, kernel_is_on, pack_pyramid
 from torchaam.ops.kernel import Program
 from torchaam.ops.precision import full_precision
 from torchaam.ops.similarity import scale_of, transform, untransform
@@ -151,6 +151,10 @@ class Cascade(Part):
                 break
             programs.insert(0, stage.program)
         return programs
+
+    def is_all_fused(self, starts: int) -> bool:
+        """Whether the kernel does all the work for so many starts each, which then needs no batches."""
+        return kernel_is_on() and starts == len(self.jitters) == 1 and len(self.programs) > len(self.stages)
 
     def batch_size(self, starts: int) -> int:
         """How many objects, of `starts` starts each, to fit at once."""

@@ -37,9 +37,19 @@ class Crops(NamedTuple):
         found = {row: problem for row, problem in enumerate(problems) if problem}
         return cls(list(pixels), torch.tensor(factors).float(), torch.tensor(shifts).float(), found)
 
-    def inward(self, points: Tensor) -> Tensor:  # (N, ..., 2)
+    def inward(self, points: Tensor) -> Tensor:  # (N, ..., 2), on the CPU
+        """By NumPy: torch's threads would spin on the cores that are decoding the next images."""
         rest = (1,) * (points.ndim - 2)
-        return (points - self.shifts.view(-1, *rest, 2)) / self.factors.view(-1, *rest, 1)
+        shifts, factors = (
+            self.shifts.numpy().reshape(-1, *rest, 2),
+            self.factors.numpy().reshape(-1, *rest, 1),
+        )
+        return torch.from_numpy((points.numpy() - shifts) / factors)
+
+    @property
+    def are_whole(self) -> bool:
+        """Whether the crops' coordinates are the images' own."""
+        return not self.shifts.any()
 
 
 def cut_all(
@@ -47,6 +57,7 @@ def cut_all(
     boxes: np.ndarray,  # (N, 4)
     levels: Tensor,  # (N,): halve so often
     margin: float,  # around each box, in its sizes
+    small: int = 0,  # an image of at most so many pixels is not worth cutting
 ) -> Iterator[Crop]:
     """One crop per object, in order, decoded on all threads."""
     reach = box_sizes(boxes)[:, None] * margin * np.array([-1, -1, 1, 1])
@@ -55,7 +66,7 @@ def cut_all(
     runs = list(zip(firsts, [*firsts[1:], len(images)]))
 
     def work(span: slice) -> list[Crop]:
-        return [each for a, b in runs[span] for each in _cut(images[a], windows[a:b], factors[a:b])]
+        return [each for a, b in runs[span] for each in _cut(images[a], windows[a:b], factors[a:b], small)]
 
     for crops in parallel(work, spans(len(runs), min(16, 1 + len(runs) // 32))):
         yield from crops
@@ -65,20 +76,22 @@ def _same(first: Any, second: Any) -> bool:
     return first is second or (not hasattr(first, "size") and type(first) is type(second) and first == second)
 
 
-def _cut(image: Any, windows: list[list[float]], factors: list[int]) -> list[Crop]:
+def _cut(image: Any, windows: list[list[float]], factors: list[int], small: int) -> list[Crop]:
     done = 1
     try:
         if not isinstance(image, np.ndarray | Tensor):
             done = min(factors)
             image = to_grey(image, done)
-        return [_window(image, window, factor, done) for window, factor in zip(windows, factors)]
+        return [_window(image, window, factor, done, small) for window, factor in zip(windows, factors)]
     except InputError as error:
         return [Crop(_BLANK, problem=str(error))] * len(windows)
 
 
-def _window(image: Any, window: list[float], factor: int, done: int) -> Crop:
+def _window(image: Any, window: list[float], factor: int, done: int, small: int) -> Crop:
     step = factor // done
     height, width = image_size(image)
+    if factor == 1 and height * width <= small:
+        return Crop(to_grey(image))
     edges = []
     for low, high, side in ((window[0], window[2], width // step), (window[1], window[3], height // step)):
         start = max(min(int(low // factor), side - _LEAST), 0)

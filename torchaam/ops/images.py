@@ -119,9 +119,13 @@ class HostImages:
 Images = PackedImages | HostImages
 
 
+def kernel_is_on() -> bool:
+    return os.environ.get("TORCHAAM_KERNEL") != "0"
+
+
 def pack(arrays: Sequence[np.ndarray], device: torch.device) -> Images:
     """Make grey arrays ready for sampling on `device`, with one upload for them all."""
-    if device.type == "cpu" and os.environ.get("TORCHAAM_KERNEL") != "0":
+    if device.type == "cpu" and kernel_is_on():
         return HostImages.of(arrays)
     sizes = np.array([array.shape for array in arrays])
     areas = sizes.prod(1)

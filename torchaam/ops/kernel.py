@@ -224,7 +224,7 @@ def _look(
     blocks: ndarray,
     scratch: ndarray,
     out: ndarray,
-) -> tuple[f32, f32]:
+) -> tuple[np.float32, np.float32]:
     """Fill `out` with the first product, and for patches the shape's deviation after it.
 
     Returns the pose's scale × cos and scale × sin.

@@ -92,12 +92,20 @@ def csv_header(landmarks: int, columns: Sequence[str] = ()) -> str:
 
 
 def csv_rows(images: Sequence[str], points: Any, columns: Mapping[str, Any] | None = None) -> str:
-    """The lines of a batch: N image names, `points` (N, P, 2) and, per further column, N values."""
+    """The lines of a batch: N image names, `points` (N, P, 2) and, per further column, N values.
+
+    An (N, K) array gives K columns, written as quickly as the points.
+    """
     if hasattr(points, "detach"):
-        points = points.detach().cpu().double()
+        points = points.detach().cpu().numpy()
     cells = [[text_cell(image) for image in images], _coordinate_cells(np.asarray(points, float))]
     for values in (columns or {}).values():
-        cells.append([_cell(value) for value in (values.tolist() if hasattr(values, "tolist") else values)])
+        if getattr(values, "ndim", 1) == 2:
+            cells.append(_coordinate_cells(np.asarray(values, float)))
+        else:
+            cells.append(
+                [_cell(value) for value in (values.tolist() if hasattr(values, "tolist") else values)]
+            )
     for title, values in zip(["points", *(columns or {})], cells[1:]):
         if len(values) != len(images):
             raise InputError(f"{title} has {len(values)} rows for {len(images)} images")
