@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import dlib
+import numba
 import numpy as np
 import torch
 from common import (
@@ -27,7 +28,10 @@ from common import (
 
 import torchaam
 from torchaam import AAM, Dataset
+from torchaam.ops import kernel
 from torchaam.ops.images import HostImages
+
+REPEATS = 1000
 
 
 def versus(ours: float, theirs: float, unit: str, per: float = 1.0) -> str:
@@ -50,6 +54,18 @@ def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
     return predictor, rows
 
 
+@numba.njit
+def only_sample(image: np.ndarray, xs: np.ndarray, ys: np.ndarray, out: np.ndarray) -> None:
+    for _ in range(REPEATS):
+        kernel._interpolate(image, xs, ys, len(xs), out)
+
+
+@numba.njit
+def only_multiply(inputs: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    for _ in range(REPEATS):
+        kernel._affine(inputs, len(inputs), matrix, out)
+
+
 def floor(aam: AAM, test: Dataset) -> str:
     """The fit's time over that of only sampling as many pixels and passing once over each matrix."""
     programs = [(each, max(each.iterations, 1)) for each in aam.cascade.programs]
@@ -57,20 +73,18 @@ def floor(aam: AAM, test: Dataset) -> str:
     pixels = sum(
         count * (each.pooling.shape[1] + 1) ** 2 * times for count, (each, times) in zip(blocks, programs)
     )
-    weights = np.ones(
-        sum((each.first.size + each.second.size) * times for each, times in programs), np.float32
-    )
-    images, count = HostImages.of(test.images[:16]), len(test)
-    corner, sides = test.boxes[:16, None, :2], test.boxes[:16, None, 2:] - test.boxes[:16, None, :2]
-    positions = corner + sides * torch.rand(16, 4096, 2)
-    part = torch.from_numpy(weights[:65536])  # a stage's matrices stay in the cache, as this does
+    weights = sum((each.first.size + each.second.size) * times for each, times in programs)
+    # Both loops are the kernel's own, on data that is already in the cache.
+    image, box, out = HostImages.of(test.images[:1]).table[0], test.boxes[0], np.empty(2048, np.float32)
+    xs, ys = (box[:2] + (box[2:] - box[:2]) * torch.rand(2048, 2)).T.contiguous().numpy()
+    matrix = torch.ones(2049 * 32).numpy()
     fit, sampling, product = fastest(
         lambda: aam.fit(test.images, boxes=test.boxes),
-        lambda: [images.sample(positions) for _ in range(100)],
-        lambda: [part.dot(part) for _ in range(100)],
+        lambda: only_sample(image, xs, ys, out),
+        lambda: only_multiply(xs, matrix, out),
     )
-    least = sampling / (100 * 16 * 4096) * pixels + product / (100 * len(part)) * len(weights)
-    return f"{fit / count / least:.1f}× ({pixels:,} px, {len(weights):,} weights: {least * 1e6:.0f} µs)"
+    least = (sampling * pixels / len(xs) + product * weights / len(matrix)) / REPEATS
+    return f"{fit / len(test) / least:.1f}× ({pixels:,} px, {weights:,} weights: {least * 1e6:.0f} µs)"
 
 
 def fitting(name: str, predictor: Any) -> dict[str, str]:

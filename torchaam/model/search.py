@@ -12,7 +12,7 @@ from torchaam.model.cascade import Cascade, Result, joined, rows_that_fit
 from torchaam.model.detector import SIZE_STEP, SMALLEST, Detector
 from torchaam.ops.boxes import overlaps, tight_boxes
 from torchaam.ops.images import pack, upload
-from torchaam.ops.similarity import transform
+from torchaam.ops.similarity import scale_of, transform
 from torchaam.ops.threads import spans
 
 _LEAST_FRACTION = 1 / 16  # of the image's longer side, that a full scan goes down to
@@ -27,7 +27,10 @@ def best(cascade: Cascade, detector: Detector, greys: Sequence[np.ndarray]) -> T
     """(N, P, 2): the most confident object in each image."""
     likely, largest = detector.sizes
     found = _best_of(cascade, detector, greys, likely, largest, _FEW)
-    points, doubtful = found.points.clone(), (found.logit < _SURE).nonzero()[:, 0]
+    points = found.points.clone()
+    # A fit that ends outside the scanned sizes came from a poor start, however well it looks.
+    sizes = scale_of(cascade.shape.pose(points)).cpu() / torch.tensor([max(grey.shape) for grey in greys])
+    doubtful = ((found.logit.cpu() < _SURE) | (sizes < likely) | (sizes > largest)).nonzero()[:, 0]
     if len(doubtful):
         rest = [greys[row] for row in doubtful.tolist()]
         again = _best_of(cascade, detector, rest, *_all_sizes(detector), _MANY)

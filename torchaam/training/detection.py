@@ -25,7 +25,7 @@ def learn_detector(
     sides: Tensor,  # (M, 2) of those images
 ) -> Detector:
     shape, chance, angles = course.shape, course.chance, course.placement.angles
-    tiles, columns, pitch = build_tiles(shape, 25, 0.12, samples=9, cells=2, floor=0.0)
+    tiles, columns, pitch = build_tiles(shape, 25, 0.12, samples=7, cells=2, floor=0.0)
     samples = course.samples.thinned(_WINDOWS // course.team.size)
     samples = replace(samples, parts=0 * samples.parts, part_count=1)
     count, truth = len(samples), shape.pose(samples.truth)
