@@ -67,7 +67,7 @@ def test_good_sets_are_not_decoded(make, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("count", [2, 2001])
 def test_landmark_limits(make, count):
-    with pytest.raises(InputError, match="3 and 2,000"):
+    with pytest.raises(InputError, match="3 and 1,000"):
         load_dataset(make("a.jpg", "a.pts", points=np.resize(POINTS, (count, 2))))
 
 

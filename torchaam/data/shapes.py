@@ -3,7 +3,7 @@
 import numpy as np
 
 MIN_LANDMARKS = 3
-MAX_LANDMARKS = 2000
+MAX_LANDMARKS = 1000  # a patch stage weighs every landmark against every other
 
 
 def count_problem(count: int) -> str | None:

@@ -55,7 +55,7 @@ def _painted_cells(stage: Stage, sampler: Blocks) -> tuple[np.ndarray, np.ndarra
     """(4, H, W) of each cell's weights, summed over directions and overlaps, and the (P, 2) mean shape."""
     mean, cells = stage.sight.shape.mean, sampler.cells
     weights = on_host(_pose_weights(stage).view(4, sampler.count, cells, cells, -1).sum(-1))
-    centres = on_host(mean[sampler.landmarks] if len(sampler.landmarks) else sampler.centres)
+    centres = on_host(torch.cat([mean[sampler.landmarks], sampler.centres]))
     sides = on_host(sampler.sides)
     corner, extent = centres.min(0) - sides / 2, np.ptp(centres, axis=0) + sides
     zoom = _SIDE / extent.max()

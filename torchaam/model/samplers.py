@@ -42,8 +42,8 @@ class Warp(Part):
 class Blocks(Part):
     """Gradient channels of blocks that turn and scale with the object: tiles of a frame, or patches."""
 
-    landmarks: Tensor  # (B,) that the blocks sit on, or empty
-    centres: Tensor  # (B, 2) in the mean shape's frame, if there are no landmarks; else empty
+    landmarks: Tensor  # (L,) that the first blocks sit on
+    centres: Tensor  # (B - L, 2) of the others, in the mean shape's frame
     sides: Tensor  # (2,), in object sizes
     samples: int
     cells: int
@@ -62,14 +62,15 @@ class Blocks(Part):
 
     @property
     def count(self) -> int:
-        return max(len(self.landmarks), len(self.centres))
+        return len(self.landmarks) + len(self.centres)
 
     @property
     def pixels(self) -> int:
         return self.count * self.samples**2
 
     def place(self, points: Tensor, pose: Tensor) -> Tensor:  # (N, P, 2), (N, 4) -> (N, B, 3, 2)
-        centres = points[:, self.landmarks] if len(self.landmarks) else transform(self.centres, pose)
+        places = [points[:, self.landmarks]] if len(self.landmarks) else []
+        centres = torch.cat([*places, transform(self.centres, pose)] if len(self.centres) else places, 1)
         axes = turn(self.sides * torch.eye(2, device=pose.device), pose)
         return torch.cat([centres[:, :, None], axes[:, None].expand(-1, self.count, -1, -1)], 2)
 

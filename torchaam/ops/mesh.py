@@ -1,6 +1,7 @@
 """The fixed tables that turn landmarks into sampling positions."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -48,10 +49,10 @@ def tile(
     return low + (steps + 0.5) * sides, sides
 
 
-def spread_out(shape: Tensor, count: int) -> Tensor:  # (P, 2) -> (min(count, P),)
-    """Indices of landmarks that lie far from one another."""
-    distances = torch.cdist(shape, shape)
-    chosen = [int(distances.amax(1).argmax())]
-    while len(chosen) < min(count, len(shape)):
-        chosen.append(int(distances[chosen].amin(0).argmax()))
+def spread_out(points: Tensor, count: int, first: Sequence[int] = ()) -> Tensor:  # (P, 2) -> (count,)
+    """Indices of points that lie far from one another, beginning with `first`."""
+    distances = torch.cdist(points, points)
+    chosen = [*first] or [int(distances.amax(1).argmax())]
+    while len(chosen) < count:
+        chosen.append(int(distances[chosen].amin(0).index_fill(0, torch.tensor(chosen), -1).argmax()))
     return torch.tensor(chosen)

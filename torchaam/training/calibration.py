@@ -18,7 +18,7 @@ from torchaam.training.samples import Samples, box_starts, misses
 from torchaam.training.stages import Course, advance
 
 _TRIALS = 3000
-_SIDE = 0.2
+_SIDE, _ENOUGH = 0.2, 20  # of a patch, in object sizes, from so many landmarks on
 _FAILED, _LEAST_FAILURE = 3.0, 0.04  # a fit has failed at so many typical errors, and so many object sizes
 _WORST = 0.5
 # Of passing noise or background, against other mistakes: a search takes the best of many tries.
@@ -39,8 +39,10 @@ def learn_judge(course: Course) -> Judge:
     mean_errors = (errors * trials.labelled).sum(1) / trials.labelled.sum(1)
     limit = min(max(_FAILED * course.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
 
-    side = course.patch_side(_SIDE)
-    patches = Blocks.on(torch.arange(len(shape.mean), device=points.device), side, samples=9, cells=3)
+    # Where there are few landmarks, each has to see more for the same evidence.
+    wider = max(1.0, _ENOUGH / len(shape.mean)) ** 0.7
+    side, cells = course.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
+    patches = Blocks.on(torch.arange(len(shape.mean), device=points.device), side, 3 * cells, cells)
     steps = course.patch_lesson(Sight(shape, patches, joint=False, texture=None), side).thinned(
         _TRIALS // team.size
     )

@@ -13,6 +13,7 @@ from torchaam.training.samples import Samples
 from torchaam.training.team import Team
 
 _OVERLAP = 1.3  # a tile's side over the pitch; its pooling fades towards its edges
+_AROUND = 0.15
 _THINNEST = 0.08  # RMS width, in object sizes, below which landmarks enclose too little to warp
 _TEXTURES, _TEXTURE_MODES, _TEXTURE_VARIANCE = 400, 40, 0.95
 
@@ -45,9 +46,14 @@ def build_sampler(shape: ShapeModel, spec: StageSpec, side: float) -> Sampler:
         return build_warp(shape, spec.pixels, spec.margin)
     if spec.sampler == "tiles":
         return build_tiles(shape, spec.blocks, spec.margin, spec.samples, spec.cells)[0]
-    mean = shape.mean.cpu()
-    landmarks = torch.arange(len(mean)) if spec.sampler == "patches" else mesh.spread_out(mean, spec.blocks)
-    return Blocks.on(landmarks.to(shape.mean.device), side, spec.samples, spec.cells)
+    mean, device = shape.mean.cpu(), shape.mean.device
+    if spec.sampler == "patches":
+        return Blocks.on(torch.arange(len(mean), device=device), side, spec.samples, spec.cells)
+    landmarks, centres = mesh.spread_out(mean, min(spec.blocks, len(mean))), mean[:0]
+    if len(mean) < spec.blocks:  # the other blocks look between and around the landmarks
+        places = torch.cat([mean, mesh.tile(mean, 4 * spec.blocks, _AROUND)[0].flatten(0, 1)])
+        centres = places[mesh.spread_out(places, spec.blocks, landmarks.tolist())[len(mean) :]]
+    return Blocks(landmarks, centres, torch.full((2,), float(side)), spec.samples, spec.cells).to(device)
 
 
 def learn_texture(shape: ShapeModel, sampler: Sampler, samples: Samples, team: Team) -> TextureModel:

@@ -13,7 +13,7 @@ from torchaam.ops.similarity import angle_of, rotation, transform, turn, untrans
 from torchaam.ops.threads import spans
 from torchaam.training.corpus import Corpus
 from torchaam.training.placement import ANGLE_STEP, Placement
-from torchaam.training.shapes import smooth_fields
+from torchaam.training.shapes import smooth_fields, wobbles
 from torchaam.training.symmetry import reflection
 
 WOBBLE = 0.025  # smooth noise on a shape at `reshape: 1`, in object sizes
@@ -24,7 +24,8 @@ class Chance:
 
     def __init__(self, seed: int, shape: ShapeModel) -> None:
         self.generator = torch.Generator().manual_seed(seed)
-        self.shape, self.device, self.fields = shape, shape.mean.device, smooth_fields(shape)
+        self.shape, self.device = shape, shape.mean.device
+        self.fields, self.wobbles = smooth_fields(shape), wobbles(shape)
 
     def normal(self, *size: int) -> Tensor:
         return torch.randn(size, generator=self.generator).to(self.device)
@@ -42,8 +43,7 @@ class Chance:
 
     def wobble(self, count: int) -> Tensor:
         """(count, P, 2) smooth changes of shape that leave the pose alone."""
-        flat, basis = self.smooth(count).flatten(1), self.shape.pose_basis()
-        return (flat - flat @ basis.T @ basis).unflatten(1, (-1, 2))
+        return (self.normal(count, len(self.wobbles)) @ self.wobbles).unflatten(1, (-1, 2))
 
 
 @dataclass(frozen=True)

@@ -54,3 +54,10 @@ def smooth_fields(shape: ShapeModel) -> Tensor:
     covariance = torch.exp(-squared / (2 * 0.4**2)) + 0.25 * torch.exp(-squared / (2 * 0.15**2))
     values, vectors = torch.linalg.eigh(covariance)
     return (vectors * values.clamp(min=0).sqrt())[:, -MOST_MODES:].T.to(shape.mean)
+
+
+def wobbles(shape: ShapeModel) -> Tensor:
+    """(2K, 2P): the smooth fields along x and along y, less what they would do to the pose."""
+    fields, basis = smooth_fields(shape), shape.pose_basis()
+    flat = torch.kron(fields.contiguous(), torch.eye(2, device=fields.device))
+    return flat - flat @ basis.T @ basis

@@ -22,6 +22,7 @@ from torchaam.training.moments import held_out
 from torchaam.training.placement import Placement
 from torchaam.training.recipe import Recipe, StageSpec
 from torchaam.training.samples import WOBBLE, Chance, Samples, box_starts, misses, near_starts
+from torchaam.training.shapes import wobbles
 from torchaam.training.team import Team
 from torchaam.training.voting import learn_updates
 
@@ -82,7 +83,7 @@ class Course:
         """The shape modes, widened by the smooth noise that the starts have: few shapes span too little."""
         if not count:
             return self.shape.modes[:count]
-        wobble = Chance(self.seed, self.shape).wobble(400).flatten(1) * (self.recipe.reshape * WOBBLE / 20)
+        wobble = wobbles(self.shape) * self.recipe.reshape * WOBBLE
         return principal_components(
             torch.cat([self.shape.modes * self.shape.variances.sqrt()[:, None], wobble]), count
         )[0]
@@ -108,7 +109,7 @@ class Course:
 
     def versions(self, lesson: Lesson, predictors: list[Predictor], spec: StageSpec) -> list[Stage]:
         if lesson.basis is None:
-            updates = learn_updates(lesson, predictors, self.chance)
+            updates = learn_updates(lesson, predictors)
         else:
             updates = [LinearPredictor(lesson.basis[None], torch.zeros_like(lesson.basis[:1]))] * len(
                 predictors

@@ -121,8 +121,7 @@ def _sample_count(recipe: Recipe, data: Dataset, corpus: Corpus) -> int:
     """For this process. More than a few thousand gain nothing, unless they show more objects."""
     each = recipe.perturbations
     if each == "auto":
-        objects, landmarks = data.points.shape[:2]
-        each = max(min(12 * objects, 5000), 3000, 10 * landmarks, 2 * objects) / objects
+        each = max(min(12 * len(data), 5000), 3000, 2 * len(data)) / len(data)
     return math.ceil(each * len(corpus.points))
 
 

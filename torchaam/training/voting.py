@@ -8,13 +8,13 @@ from torchaam.model.predictors import LinearPredictor, Predictor
 from torchaam.training.lesson import Lesson
 from torchaam.training.moments import Batch, accumulate, held_out
 from torchaam.training.regression import solve
-from torchaam.training.samples import Chance
+from torchaam.training.shapes import wobbles
 
 # At 100 objects; each falls with the root of their number.
 _WOBBLE, _JIGGLE, _DOUBT = 0.015, 0.006, 0.3
 
 
-def learn_updates(lesson: Lesson, voters: list[Predictor], chance: Chance) -> list[LinearPredictor]:
+def learn_updates(lesson: Lesson, voters: list[Predictor]) -> list[LinearPredictor]:
     """One update for each of `voters`, from votes cast on images that the voters did not train on."""
     shape, samples = lesson.sight.shape, lesson.samples
     few, landmarks = (100 / lesson.objects) ** 0.5, len(shape.mean)
@@ -26,9 +26,7 @@ def learn_updates(lesson: Lesson, voters: list[Predictor], chance: Chance) -> li
             votes = torch.where(
                 samples.labelled[rows, :, None], held_out(voters, part)(batch.features), steps
             )
-            # Unseen shapes stray from those of training, the more so the fewer those are.
-            stray = _WOBBLE * chance.wobble(len(starts)) + _JIGGLE * chance.normal(*starts.shape)
-            deviation = shape.deviation(starts, shape.pose(starts)) + few * stray
+            deviation = shape.deviation(starts, shape.pose(starts))
             yield Batch(part, torch.cat([votes, deviation], 1).flatten(1)[:, None], steps.flatten(1)[:, None])
 
     moments = accumulate(batches(), samples.part_count, lesson.team)
@@ -44,5 +42,9 @@ def learn_updates(lesson: Lesson, voters: list[Predictor], chance: Chance) -> li
     votes, cross, steps = (blocks.movedim(3, 1) for blocks in own)
     noise = votes - cross @ solve(steps + 1e-14 * torch.eye(2), cross.mT)
     own[0] += _DOUBT * few * noise.movedim(1, 3)
+    # Unseen shapes stray from those of training, the more so the fewer those are.
+    smooth = wobbles(shape).cpu().double()
+    stray = _WOBBLE**2 * smooth.T @ smooth + _JIGGLE**2 * torch.eye(2 * landmarks)
+    xx[:, 2 * landmarks :, 2 * landmarks :] += few**2 * stray
     xx.diagonal(dim1=1, dim2=2).add_(1e-9)
     return moments.predictors(solve(xx, xy).to(moments.xy))

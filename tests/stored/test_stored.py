@@ -1,0 +1,31 @@
+"""Files that releases have saved keep opening. Each holds every kind of part, trained on generated faces."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from torchaam import AAM
+from torchaam.model.checkpoint import VERSION
+
+HERE = Path(__file__).parent
+BOX = [54, 47, 133, 123]
+POINTS = [[73.751, 56.266], [124.078, 66.553], [95.903, 79.585], [76.659, 92.87], [108.203, 99.234]]
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_stored_model_opens_and_fits_as_it_did(version, device):
+    aam = AAM.load(HERE / f"format{version}.safetensors", device=device)
+    fit = aam.fit(HERE / "face.png", boxes=BOX)
+    torch.testing.assert_close(fit.points[0].cpu(), torch.tensor(POINTS), atol=0.05, rtol=0)
+    assert fit.confidence.item() == pytest.approx(0.9997, abs=0.01)
+    assert fit.expected_error.mean().item() == pytest.approx(0.470, rel=0.05)
+    assert fit.texture[0].tolist() == pytest.approx([-7.34, -0.11, 0.69], abs=0.1)
+    assert (aam.fit(HERE / "face.png").points - fit.points).abs().max() < 1
+    assert aam.names == [
+        "right_eye_outer",
+        "left_eye_outer",
+        "nose_tip",
+        "right_mouth_corner",
+        "left_mouth_corner",
+    ]
