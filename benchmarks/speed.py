@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ REPEATS = 1000
 
 
 def versus(ours: float, theirs: float, unit: str, per: float = 1.0) -> str:
-    return f"{theirs / ours:.1f}× ({ours * per:.3g} against {theirs * per:.3g} {unit})"
+    return f"{theirs / ours:.1f}× ({float(f'{ours * per:.3g}'):g} against {float(f'{theirs * per:.3g}'):g} {unit})"
 
 
 def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
@@ -45,12 +46,15 @@ def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
     predictor, theirs = timed(lambda: train_dlib(decoded))
     (ours,) = fastest(lambda: torchaam.train(torchaam.load_dataset(path), device="cpu"), passes=2)
     rows = {"training, all cores, our decoding included": versus(ours, theirs, "s")}
-    for model in ("standard", "hybrid"):
+    for model, is_first in product(("standard", "hybrid"), (False, True)):
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "torchaam", "train", f"data.path={path}", f"model={model}"]
             command += [f"out={out}", "device=cpu"]
-            _, ours = timed(lambda: subprocess.run(command, check=True, capture_output=True))
-        rows[f"the whole `train` command, `{model}`"] = versus(ours, theirs, "s")
+            settings = os.environ | ({"NUMBA_CACHE_DIR": out} if is_first else {})
+            _, ours = timed(lambda: subprocess.run(command, check=True, capture_output=True, env=settings))
+        rows[f"the `train` command, `{model}`{', compiling the kernel' * is_first}"] = versus(
+            ours, theirs, "s"
+        )
     return predictor, rows
 
 
@@ -78,12 +82,12 @@ def floor(aam: AAM, test: Dataset) -> str:
     image, box, out = HostImages.of(test.images[:1]).table[0], test.boxes[0], np.empty(2048, np.float32)
     xs, ys = (box[:2] + (box[2:] - box[:2]) * torch.rand(2048, 2)).T.contiguous().numpy()
     matrix = torch.ones(2049 * 32).numpy()
-    fit, sampling, product = fastest(
+    fit, sampling, multiplying = fastest(
         lambda: aam.fit(test.images, boxes=test.boxes),
         lambda: only_sample(image, xs, ys, out),
         lambda: only_multiply(xs, matrix, out),
     )
-    least = (sampling * pixels / len(xs) + product * weights / len(matrix)) / REPEATS
+    least = (sampling * pixels / len(xs) + multiplying * weights / len(matrix)) / REPEATS
     return f"{fit / len(test) / least:.1f}× ({pixels:,} px, {weights:,} weights: {least * 1e6:.0f} µs)"
 
 

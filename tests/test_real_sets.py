@@ -30,3 +30,15 @@ def test_the_default(real_sets, device, name, normalise, most):
 def test_the_hybrid_beats_the_baseline(real_sets, device):
     hybrid, baseline = (error(real_sets, "bioid", "me17", model, device) for model in ("hybrid", "baseline"))
     assert hybrid <= min(7, baseline)
+
+
+def test_unfamiliar_hands_do_not_drift(real_sets, device):
+    """With so few shapes to learn from, feeding the coarse stages their own results doubled the error."""
+    data = torchaam.load_dataset(real_sets / "hands" / "train", boxes=real_sets / "hands" / "train_boxes.csv")
+    aam, unseen = torchaam.train(data.subset(range(20)), device=device), data.subset(range(20, 30))
+    again = first = aam.fit(unseen.paths, boxes=unseen.boxes)
+    for _ in range(30):
+        again = aam.fit(unseen.paths, points=again.points)
+    assert (
+        score(again.points, unseen).mean_error.mean() < 1.05 * score(first.points, unseen).mean_error.mean()
+    )

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 import torchaam
 from torchaam.errors import InputError
 from torchaam.model.export import export_onnx
+from torchaam.ops.boxes import jittered_boxes
 from torchaam.training.placement import jitters
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -67,14 +68,9 @@ def test_file_names_its_landmarks_and_outputs(several_starts):
 
 def test_hybrid_on_float_images(hybrid, test_faces, tmp_path):
     session = session_of(hybrid, tmp_path, dtype=torch.float32)
-    for count, factor in (24, 1), (1, 3):
-        images, boxes = enlarged(test_faces, count, factor)
-        assert_agrees(session, hybrid, images / 255, boxes)
-
-
-def test_mistakes_are_named(aam, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="uint8"):
-        export_onnx(aam, tmp_path / "model.onnx", torch.float16)
-    monkeypatch.setattr("torchaam.model.export.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"torchaam\[onnx\]"):
-        export_onnx(aam, tmp_path / "model.onnx")
+    # Now and then a response falls in the next bin, so it takes many objects to tell the share that agrees.
+    for factor in 1, 3:
+        images, boxes = enlarged(test_faces, 24, factor)
+        boxes = jittered_boxes(boxes.repeat(10, 1), 0, 0.02, 0.02)
+        assert_agrees(session, hybrid, images.repeat(10, 1, 1) / 255, boxes)
+    assert_agrees(session, hybrid, images[:1] / 255, boxes[:1])

@@ -84,11 +84,14 @@ def test_half_a_pixel_moves_the_fit_by_that(aam, test_faces, fit):
     assert_close(change.cpu(), torch.tensor([-0.5, 0.5]), atol=0.1, rtol=0)
 
 
-def test_fitting_again_from_the_points_does_not_drift(aam, test_faces, fit):
-    again = fit
-    for _ in range(15):
-        again = aam.fit(test_faces.images, points=again.points)
-    assert distances(again, test_faces.points).mean() < 1.1 * distances(fit, test_faces.points).mean()
+@pytest.mark.parametrize("kind", ["aam", "hybrid"])
+def test_fitting_again_from_the_points_does_not_drift(aam, hybrid, kind, test_faces):
+    model = aam if kind == "aam" else hybrid
+    again = first = model.fit(test_faces.images, boxes=test_faces.boxes)
+    for _ in range(30):
+        before, again = again, model.fit(test_faces.images, points=again.points)
+    assert again.steps[:, 0].equal(before.points)
+    assert distances(again, test_faces.points).mean() < 1.05 * distances(first, test_faces.points).mean()
 
 
 def test_a_few_points_are_enough_to_start_from(aam, test_faces):

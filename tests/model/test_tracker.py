@@ -41,7 +41,7 @@ def test_smoothing_steadies_a_still_object(aam, film):
     frames, truth = film([(50, 50)] * 30)
     raw, steady = track(Tracker(aam, smoothing=0), frames), track(Tracker(aam), frames)
     assert error(steady[1:], steady[:-1]) < 0.7 * error(raw[1:], raw[:-1])
-    assert error(steady[-5:], truth[-5:]) < 1.1 * error(raw[:5], truth[:5])  # no drift
+    assert error(steady[-5:], truth[-5:]) < error(raw[:5], truth[:5]) + 0.1  # no drift, in pixels
     assert torch.equal(aam.fit(frames[1], points=raw[0]).points[0].cpu(), raw[1])
 
 

@@ -32,7 +32,16 @@ def test_every_predictor_serves_every_kind_of_stage(faces, test_faces, device, n
         {"sampler": "landmarks", "size": 0.4, "cells": 2, "modes": 3, "predictor": predictor},
         {"sampler": "patches", "predictor": predictor},
     ]
-    aam = torchaam.train(some_landmarks(faces, kept), stages, device=device, parts=2, rotation=10, **QUICK)
+    aam = torchaam.train(
+        some_landmarks(faces, kept),
+        stages,
+        device=device,
+        parts=2,
+        rotation=10,
+        shift=0.05,
+        scale=0.07,
+        **QUICK,
+    )
     errors = step_errors(aam, some_landmarks(test_faces, kept))
     assert (errors.diff() < 0).all() and errors[-1] < errors[0] / 2
     kind = AdditivePredictor if name in PREDICTORS[-2:] else LinearPredictor

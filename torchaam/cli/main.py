@@ -50,7 +50,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def program(*command: str) -> NoReturn:
-    """Run as the whole process. Collecting garbage among torch's many objects costs a fifth of a short run."""
+    """Run as the whole process. Collecting garbage among torch's objects costs a fifth of a short run."""
     gc.set_threshold(200_000)
     status = main([*command, *sys.argv[1:]])
     gc.freeze()

@@ -54,8 +54,11 @@ def _finish(axes: Axes, **labels: Any) -> None:
 
 
 def _sweep(axes: Axes, x: Any, values: Tensor, label: str) -> None:  # (seeds, points)
-    (line,) = axes.plot(x, values.mean(0), marker="o", ms=4, label=label, **_style(label))
-    axes.fill_between(x, values.amin(0), values.amax(0), color=line.get_color(), alpha=0.15, lw=0)
+    x = torch.as_tensor(x).numpy()
+    (line,) = axes.plot(x, values.mean(0).numpy(), marker="o", ms=4, label=label, **_style(label))
+    axes.fill_between(
+        x, values.amin(0).numpy(), values.amax(0).numpy(), color=line.get_color(), alpha=0.15, lw=0
+    )
 
 
 def _distributions(axes: Axes, errors: dict[str, Tensor], title: str) -> None:
@@ -94,7 +97,7 @@ def basis_figure(curves: Curves, config: dict[str, Any]) -> Sheet:
     for row, (name, images) in zip(right.subplots(len(bases), 4, squeeze=False), bases.items()):
         for axes, image, pose in zip(row, images[0], POSE_NAMES):
             reach = image.abs().quantile(0.99).item()
-            axes.imshow(image, cmap="RdBu_r", vmin=-reach, vmax=reach)
+            axes.imshow(image.numpy(), cmap="RdBu_r", vmin=-reach, vmax=reach)
             axes.set_title(f"{name}: {pose}", size=8)
             axes.set_axis_off()
     return figure

@@ -166,7 +166,9 @@ class AAM(Part):
     ) -> tuple[Result, dict[int, str]]:
         if points.isnan().any():
             points = self.shape.complete(points.to(self.device)).cpu()
-        return batches.fit_objects(self.cascade, images, tight_boxes(points).numpy(), points[:, None], pinned)
+        return batches.fit_objects(
+            self.cascade, images, tight_boxes(points).numpy(), points[:, None], pinned, resume=True
+        )
 
     def _from_search(self, images: Sequence[Any], pinned: Tensor | None) -> tuple[Result, dict[int, str]]:
         results, done = [], 0

@@ -30,6 +30,7 @@ def fit_objects(
     boxes: np.ndarray,  # (N, 4)
     starts: Tensor,  # (N, K, P, 2)
     pinned: Tensor | None,  # (N, P, 2)
+    resume: bool = False,
 ) -> tuple[Result, dict[int, str]]:
     """The fits, and why any rows could not be read."""
     device, sizes = cascade.templates.device, box_sizes(boxes)
@@ -37,10 +38,10 @@ def fit_objects(
         # The kernel reads such arrays in place, so nothing is cut or copied.
         packed = pack([to_grey(image) for image in images], device)
         if len(boxes) == 1 or (pinned is None and cascade.is_all_fused(starts.shape[1])):
-            return cascade.refine(packed, starts, pinned), {}
+            return cascade.refine(packed, starts, pinned, resume), {}
         batches = spans(len(boxes), cascade.batch_size(starts.shape[1]))
         return joined(
-            [cascade.refine(packed.select(at), starts[at], _rows(pinned, at)) for at in batches]
+            [cascade.refine(packed.select(at), starts[at], _rows(pinned, at), resume) for at in batches]
         ), {}
     levels = cascade.levels(torch.from_numpy(sizes))
     batches, results = spans(len(boxes), cascade.batch_size(starts.shape[1])), []
@@ -52,12 +53,14 @@ def fit_objects(
             level = upload(levels[at], device)
             pyramid = pack_pyramid(grey_batch(batch[at].to(device)), level, int(levels[at].max()))
             pins = None if pinned is None else upload(pinned[at], device)
-            results.append(cascade.on_pyramid(pyramid, level, upload(starts[at], device), pins))
+            results.append(cascade.on_pyramid(pyramid, level, upload(starts[at], device), pins, resume))
         return joined(results), {}
     problems: dict[int, str] = {}
     for at, crops in cropped(images, boxes, levels, batches):
         pins = None if pinned is None else upload(crops.inward(pinned[at]), device)
-        result = cascade.refine(pack(crops.pixels, device), upload(crops.inward(starts[at]), device), pins)
+        result = cascade.refine(
+            pack(crops.pixels, device), upload(crops.inward(starts[at]), device), pins, resume
+        )
         if not crops.are_whole:
             result = result.moved(upload(crops.factors, device), upload(crops.shifts, device))
         results.append(result)

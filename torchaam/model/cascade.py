@@ -20,6 +20,7 @@ from torchaam.ops.similarity import scale_of, transform, untransform
 
 DEEPEST = 5  # an image is shrunk by at most 2 ** 5
 _AGREEMENT = 0.05  # fits from several starts that end further apart than this, in object sizes, do not mix
+_CLEARLY = 1.0  # in log odds
 
 
 class Result(NamedTuple):
@@ -92,21 +93,25 @@ class Cascade(Part):
         levels: Tensor,  # (N,)
         starts: Tensor,  # (N, K, P, 2), in the unshrunk images
         pinned: Tensor | None = None,  # (N, P, 2)
+        resume: bool = False,
     ) -> Result:
         factors = 2.0 ** levels.float()
         shifts = ((factors - 1) / 2)[:, None].expand(-1, 2)
         if pinned is not None:
             pinned = (pinned - shifts[:, None]) / factors[:, None, None]
         starts = (starts - shifts[:, None, None]) / factors[:, None, None, None]
-        return self.refine(pyramid, starts, pinned).moved(factors, shifts)
+        return self.refine(pyramid, starts, pinned, resume).moved(factors, shifts)
 
     def refine(
         self,
         images: Images,
         starts: Tensor,  # (N, K, P, 2)
         pinned: Tensor | None = None,  # (N, P, 2), NaN where free
+        resume: bool = False,  # whether the one start is a shape worth keeping, such as an earlier fit
     ) -> Result:
         """Fit from every start, and average the fits that agree with the most confident."""
+        if resume:
+            return self._resume(images, starts[:, 0], pinned)
         if starts.shape[1] == 1 and len(self.jitters) == 1:
             return self.run(images, starts[:, 0], pinned)
         pose = self.shape.pose(starts)
@@ -124,14 +129,32 @@ class Cascade(Part):
         points = (ends * (-gaps).softmax(1)[..., None, None]).sum(1)
         return Result(torch.cat([best[:, :-1], points[:, None]], 1), *self.judge(images, points))
 
+    def _resume(self, images: Images, points: Tensor, pinned: Tensor | None) -> Result:  # (N, P, 2) each
+        """Start afresh at the points' pose, unless only polishing them is clearly better.
+
+        The coarse stages expect the mean shape. Fed their own results again and again, they would drift.
+        """
+        afresh = self.refine(images, transform(self.shape.mean, self.shape.pose(points))[:, None], pinned)
+        coarse = next((index for index, stage in enumerate(self.stages) if not stage.sight.joint), 0)
+        polished = self.run(images, points, pinned, first=coarse)
+        skipped = points[:, None].expand(-1, coarse, -1, -1)
+        keep = polished.logit > afresh.logit + _CLEARLY
+        steps = torch.where(keep[:, None, None, None], torch.cat([skipped, polished.steps], 1), afresh.steps)
+        steps[:, 0] = points
+        error = torch.where(keep[:, None], polished.expected_error, afresh.expected_error)
+        return Result(steps, torch.where(keep, polished.logit, afresh.logit), error)
+
     def run(
         self,
         images: Images,
         points: Tensor,  # (N, P, 2)
         pinned: Tensor | None = None,  # (N, P, 2)
+        first: int = 0,  # the stage to begin with
     ) -> Result:
-        steps, stages = [points], list(self.stages)
-        programs = self.programs if isinstance(images, HostImages) and pinned is None else []
+        steps, stages = [points], list(self.stages)[first:]
+        programs = (
+            self.programs[-1 - len(stages) :] if isinstance(images, HostImages) and pinned is None else []
+        )
         for stage in stages[: len(stages) + 1 - len(programs)]:
             points = stage(images, points)
             points = points if pinned is None else self.shape.pull(points, pinned)
