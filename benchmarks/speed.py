@@ -36,7 +36,8 @@ REPEATS = 1000
 
 
 def versus(ours: float, theirs: float, unit: str, per: float = 1.0) -> str:
-    return f"{theirs / ours:.1f}× ({float(f'{ours * per:.3g}'):g} against {float(f'{theirs * per:.3g}'):g} {unit})"
+    times = " against ".join(f"{float(f'{seconds * per:.3g}'):g}" for seconds in (ours, theirs))
+    return f"{theirs / ours:.1f}× ({times} {unit})"
 
 
 def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:

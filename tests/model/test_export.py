@@ -74,3 +74,11 @@ def test_hybrid_on_float_images(hybrid, test_faces, tmp_path):
         boxes = jittered_boxes(boxes.repeat(10, 1), 0, 0.02, 0.02)
         assert_agrees(session, hybrid, images.repeat(10, 1, 1) / 255, boxes)
     assert_agrees(session, hybrid, images[:1] / 255, boxes[:1])
+
+
+def test_mistakes_are_named(aam, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="uint8"):
+        export_onnx(aam, tmp_path / "model.onnx", torch.float16)
+    monkeypatch.setattr("torchaam.model.export.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"torchaam\[onnx\]"):
+        export_onnx(aam, tmp_path / "model.onnx")

@@ -1,0 +1,71 @@
+"""The examples of the README and the docs run, in a folder that holds the files that they name."""
+
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from torchaam.cli.main import main
+from torchaam.data.video import video_encoder
+from torchaam.data.writing import write_dataset
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXTRAS = {"tracking.md": "av", "deployment.md": "onnxruntime"}
+NEED_REAL_SETS = "torchaam reproduce"
+
+
+def examples(page):
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, aam, faces):
+    root, kept = tmp_path_factory.mktemp("docs"), [8, 30, 36, 45, 48, 54]
+    data = replace(faces.subset(range(12)), points=faces.points[:12, kept], names=list("abcdef"), pixels=None)
+    for name in ("wings/train", "wings/test", "photos"):
+        (root / name).mkdir(parents=True)
+        data = replace(data, paths=[root / name / f"{row // 2}_{row}.png" for row in range(12)])
+        for path, image in zip(data.paths, faces.images):
+            Image.fromarray(image).save(path)
+        if name != "photos":
+            write_dataset(data, root / name, "pts")
+    write_dataset(data, root / "wings.tps", "tps")
+    write_dataset(data, root / "training.xml", "dlib")
+    Image.fromarray(faces.images[0]).save(root / "face.jpg")
+    aam.save(root / "faces.safetensors")
+    return root
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, files, faces, tmp_path, monkeypatch):
+    if page.name in EXTRAS:
+        pytest.importorskip(EXTRAS[page.name])
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    if page.name == "tracking.md":
+        with video_encoder(Path("clip.mp4"), 25) as append:
+            for shift in range(3):
+                append(np.roll(faces.images[0], shift, 1)[..., None].repeat(3, 2))
+    names = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for line in re.split(r"\n|&& ", code) if language == "sh" else []:
+            line = re.sub(r"^\.venv/bin/python (train|evaluate)\.py", r"torchaam \1", line)
+            if line.startswith("torchaam ") and not line.startswith(NEED_REAL_SETS):
+                assert main(shlex.split(line, comments=True)[1:]) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles]
