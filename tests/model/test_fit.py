@@ -56,6 +56,7 @@ def test_one_image_alone_none_at_all_and_shared_images(aam, test_faces, fit):
     images, boxes = test_faces.images, test_faces.boxes
     assert_close(aam.fit(images[0], boxes=boxes[0]).points, fit.points[:1], atol=0.02, rtol=0)
     assert aam.fit([], boxes=[]).points.shape == aam.fit([]).points.shape == (0, 68, 2)
+    assert_close(aam.fit(images[0], boxes=boxes[[0, 0]]).points, fit.points[[0, 0]], atol=0.02, rtol=0)
     shared = aam.fit(images[:2], boxes=boxes[[1, 0, 1]], image_index=[1, 0, 1])
     assert_close(shared.points, fit.points[[1, 0, 1]], atol=0.02, rtol=0)
 
@@ -142,7 +143,7 @@ def test_an_unreadable_image_is_an_error_or_a_reported_row(aam, test_faces, tmp_
         ({"boxes": [[0, 0, 9]]}, r"shape \(N, 4\)"),
         ({"boxes": [[9, 0, 1, 9]]}, "box 0"),
         ({"boxes": [[0, 0, np.nan, 9]]}, "box 0"),
-        ({"boxes": [[0, 0, 9, 9]] * 2}, "1 images for 2 objects"),
+        ({"boxes": []}, "1 images for 0 objects"),
         ({"boxes": [[0, 0, 9, 9]], "image_index": [1]}, "image_index"),
         ({"points": np.zeros((1, 5, 2))}, r"\(N, 68, 2\)"),
         ({"points": np.zeros((1, 68, 2))}, "points 0"),

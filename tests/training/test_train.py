@@ -65,7 +65,7 @@ def test_iterating_until_convergence_beats_one_step(faces, test_faces, device):
 def test_one_seed_gives_one_file_and_leaves_the_global_generator_alone(faces, tmp_path):
     stages = [{"pixels": 200, "predictor": {"name": "boost_nonlin", "rounds": 2}}, {"sampler": "patches"}]
     state = torch.get_rng_state()
-    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+    for name, seed in (("a", 1), ("b", np.int64(1)), ("c", 2)):
         torchaam.train(faces.subset(range(20)), stages, seed=seed, device="cpu", **QUICK).save(
             tmp_path / name
         )

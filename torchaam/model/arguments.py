@@ -92,6 +92,8 @@ def checked_pins(pinned: Any, points: np.ndarray | None, count: int, landmarks: 
 
 def per_object(images: Sequence[Any], image_index: Any, count: int) -> Sequence[Any]:
     if image_index is None:
+        if len(images) == 1 and count > 1:
+            return [images[0]] * count
         if len(images) != count:
             raise InputError(f"{len(images)} images for {count} objects; image_index= lets objects share one")
         return images

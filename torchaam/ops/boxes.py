@@ -45,7 +45,7 @@ def jittered_boxes(
     scale: float = 0.07,
 ) -> Tensor:
     """The boxes as a detector might give them. `shift` and `scale` are standard deviations, in sizes."""
-    noise = torch.randn(len(boxes), 3, generator=torch.Generator().manual_seed(seed)).to(boxes)
+    noise = torch.randn(len(boxes), 3, generator=torch.Generator().manual_seed(int(seed))).to(boxes)
     least = 0.05 * box_sizes(boxes)[:, None]  # landmarks in a line enclose nothing
     sides = torch.maximum(boxes[:, 2:] - boxes[:, :2], least)
     centres, sides = box_centres(boxes) + shift * sides * noise[:, :2], sides * (scale * noise[:, 2:]).exp()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -49,6 +50,7 @@ def train(
         distributed: share the images among the processes of `torch.distributed`, which must all call this.
         settings: replace the model's own, such as `mirror=False` or `rotation=180`.
     """
+    seed = int(seed) if isinstance(seed, Integral) else seed  # NumPy's too
     recipe, target = recipe_of(model, **settings), resolve_device(device)
     steps = ["images", *(f"stage {name}" for name in recipe.stages), "confidence", "detector", "done"]
 
