@@ -51,6 +51,8 @@ class Tracker:
             last = None if self._last is None else self._last.cpu().numpy()
             pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))
         fit = self.aam.fit(grey, box, points if is_told else self._last, pinned=pinned)
+        if len(fit) != 1:
+            raise InputError(f"a tracker follows one object, and was given {len(fit)} objects")
         if self._last is not None and not is_told:
             if not fit.ok:
                 fit = max(fit, self.aam.fit(grey, pinned=pinned), key=lambda each: float(each.confidence))
