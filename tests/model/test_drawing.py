@@ -6,8 +6,7 @@ import pytest
 import torch
 from PIL import Image, ImageColor
 
-from torchaam.model.drawing import save_overlay
-from torchaam.model.overlay import DOUBTFUL, GOOD, overlay
+from torchaam.model.overlay import DOUBTFUL, GOOD, overlay, save_overlay
 from torchaam.model.panels import closeup
 
 TRIANGLE = np.array([[60.0, 50], [240, 70], [150, 180]])

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchaam.data.writing import csv_header, csv_rows
 from torchaam.files import atomic
+from torchaam.model.fit import OK
 
 PREDICTIONS = "predictions.csv"
 _EACH = "expected_error_"  # stands for one column per landmark
@@ -19,7 +20,7 @@ def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any
     each = expected_error.cpu().numpy()
     return {
         "confidence": confidence,
-        "ok": (confidence >= 0.5).int(),
+        "ok": (confidence >= OK).int(),
         "expected_error": each.mean(1),
         _EACH: each,
     }

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchaam.evaluation.metrics import Scores, cumulative_curve
 from torchaam.model.drawing import INK, MUTED, Sheet, plain
+from torchaam.model.fit import OK
 
 BLUE, GREY, RED = "#2563c9", "#9aa4b2", "#d9412f"
 _NAMED = 70  # landmarks, at most, on an axis
@@ -63,9 +64,9 @@ def landmark_map(errors: Tensor, mean: Tensor, unit: str) -> Sheet:  # (P,), (P,
 
 
 def confidence_plot(confidence: Tensor, errors: Tensor, unit: str, threshold: float) -> Sheet:  # (N,), (N,)
-    figure, axes = _chart("Confidence (ok from 0.5)", f"True error ({unit})")
-    _scatter(axes, confidence, errors, confidence >= 0.5)
-    axes.axvline(0.5, color=GREY, lw=1, ls="--")
+    figure, axes = _chart(f"Confidence (ok from {OK})", f"True error ({unit})")
+    _scatter(axes, confidence, errors, confidence >= OK)
+    axes.axvline(OK, color=GREY, lw=1, ls="--")
     axes.axhline(threshold, color=GREY, lw=1, ls="--")
     axes.set(xlim=(-0.03, 1.03), ylim=(0, None))
     return figure

@@ -15,6 +15,7 @@ from torchaam.evaluation.metrics import Scores, score
 from torchaam.evaluation.pages import render, write_files
 from torchaam.model.aam import AAM
 from torchaam.model.drawing import panel_sheet
+from torchaam.model.fit import OK
 from torchaam.model.overlay import DOUBTFUL, GOOD, LABEL
 from torchaam.model.panels import DEVIATIONS, Panel, closeup, mode_panels, usual_aspect
 from torchaam.model.predictors import LinearPredictor
@@ -57,7 +58,7 @@ def write_report(
 ) -> list[Path]:
     """Write report.html, curve.png and overlays.png. `extra` holds figures as `Scores.summary` gives them."""
     confidence = fitted.confidence.cpu()
-    ok, expected = confidence >= 0.5, _expected_error(fitted, scores)
+    ok, expected = confidence >= OK, _expected_error(fitted, scores)
     stages, examples = _stage_errors(data, fitted, scores), _examples(data, fitted, scores)
     compared = expected.isfinite() & scores.mean_error_px.isfinite()
     charts = {
@@ -136,7 +137,7 @@ def _examples(data: Dataset, fitted: Fitted, scores: Scores) -> dict[str, list[P
 
     def panel(group: str, row: int) -> Panel:
         confidence = fitted.confidence[row].item()
-        marks = {LABEL: data.points[row], GOOD if confidence >= 0.5 else DOUBTFUL: fitted.points[row]}
+        marks = {LABEL: data.points[row], GOOD if confidence >= OK else DOUBTFUL: fitted.points[row]}
         error = (
             f"{errors[row]:.2f} %, {scores.mean_error_px[row]:.1f} px" if errors[row].isfinite() else "no fit"
         )

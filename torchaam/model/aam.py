@@ -14,7 +14,7 @@ from torchaam.model import arguments, batches, checkpoint, search
 from torchaam.model.cascade import Cascade, Result, joined, place
 from torchaam.model.detector import Detector
 from torchaam.model.devices import resolve_device
-from torchaam.model.fit import Fit
+from torchaam.model.fit import OK, Fit
 from torchaam.model.part import Part
 from torchaam.model.samplers import Warp
 from torchaam.model.shape import ShapeModel
@@ -132,7 +132,7 @@ class AAM(Part):
                 return self.fit([])
             sources = [grey if factor == 1 else image] * len(found)
             result, _ = self._from_points(sources, batches.enlarged(found, factor), None)
-        result = result.select(result.logit >= 0)
+        result = result.select(result.logit.sigmoid() >= OK)
         result = result.select(search.distinct(result))
         return self._finished(result, [image] * len(result.logit), None, {})
 

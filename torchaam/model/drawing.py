@@ -10,14 +10,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from torchaam.errors import InputError
-from torchaam.model.overlay import DOUBTFUL, GOOD, save_overlay
+from torchaam.model.overlay import DOUBTFUL, GOOD
 from torchaam.model.panels import Panel, closeup, mode_panels, usual_aspect
 
 if TYPE_CHECKING:
     from torchaam.model.aam import AAM
     from torchaam.model.fit import Fit
-
-__all__ = ["Sheet", "fit_sheet", "mode_sheet", "panel_sheet", "plain", "save_overlay"]
 
 INK, MUTED = "#1c2430", "#5d6878"
 _GAP, _CAPTION = 0.1, 0.42  # inches

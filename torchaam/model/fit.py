@@ -16,6 +16,8 @@ from torchaam.ops.similarity import angle_of, scale_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+OK = 0.5  # the confidence from which a fit is ok
+
 
 @dataclass(repr=False, eq=False)
 class Fit:
@@ -38,7 +40,7 @@ class Fit:
 
     @property
     def ok(self) -> Tensor:  # (N,)
-        return self.confidence >= 0.5
+        return self.confidence >= OK
 
     @property
     def boxes(self) -> Tensor:  # (N, 4)

@@ -17,10 +17,8 @@ from torchaam.ops.threads import spans
 
 _LEAST_FRACTION = 1 / 16  # of the image's longer side, that a full scan goes down to
 _FEW, _MANY = 8, 32  # windows fitted after a scan of the likely sizes, and of all
-_SURE, _HOPELESS = (
-    4.0,
-    -2.0,
-)  # log odds above which the likely sizes are enough, and below which a find is dropped
+_SURE = 4.0  # log odds above which the likely sizes are enough
+_HOPELESS = -2.0  # log odds below which a find is dropped
 
 
 def best(cascade: Cascade, detector: Detector, greys: Sequence[np.ndarray]) -> Tensor:

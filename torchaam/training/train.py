@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from numbers import Integral
 from typing import Any
 
@@ -104,7 +105,7 @@ def begin(
         if recipe.mirror is not True and order is not None:
             own = corpus.images.select(slice(len(corpus.points)))
             alike = symmetry.looks_symmetric(
-                learn_shape(points).to(device), order.to(device), own, corpus.points, team
+                deepcopy(shape).to(device), order.to(device), own, corpus.points, team
             )
             order = order if alike else None
     if order is not None:
