@@ -21,9 +21,8 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from torchaam.configs import CONF
+from torchaam.configs import CONF, read_preset
 from torchaam.errors import InputError
-from torchaam.training.recipe import read_preset
 
 _PATHS = {
     *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts"),

@@ -5,12 +5,9 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
-
-from torchaam.configs import CONF
+from torchaam.configs import read_option, read_preset
 from torchaam.data.paths import natural_key
 from torchaam.errors import InputError
 
@@ -113,7 +110,7 @@ def config_of(recipe: Recipe) -> dict[str, Any]:
     """Every setting that has an effect, in a form that JSON holds and `recipe_of` takes."""
     config = asdict(recipe)
     for name, stage in config["stages"].items():
-        keys = _option("predictor", stage["predictor"]["name"], name)
+        keys = read_option("predictor", stage["predictor"]["name"], name)
         stage["predictor"] = {key: stage["predictor"][key] for key in keys}
         config["stages"][name] = {key: stage[key] for key in _COMMON + _SAMPLERS[stage["sampler"]]}
     return json.loads(
@@ -121,36 +118,11 @@ def config_of(recipe: Recipe) -> dict[str, Any]:
     )
 
 
-def read_preset(name: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read a model config with its predictors. Hydra itself would clash with a caller's own Hydra app."""
-    is_file = Path(name).suffix in (".yaml", ".yml")
-    config = _read(Path(name)) if is_file else _option("model", str(name), "model")
-    for entry in config.pop("defaults", []):
-        for key, predictor in entry.items() if isinstance(entry, dict) else ():
-            stage = config["stages"][key.split(".")[1]]
-            stage["predictor"] = {"name": predictor} | stage.get("predictor", {})
-    return config
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return _mapping(yaml.safe_load(path.read_bytes()), str(path))
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: cannot read the config ({error})") from None
-
-
-def _option(group: str, name: Any, where: str) -> dict[str, Any]:
-    known = sorted(path.stem for path in (CONF / group).glob("*.yaml"))
-    if name not in known:
-        raise InputError(f"{where}={name} is unknown; choose from {', '.join(known)}")
-    return _read(CONF / group / f"{name}.yaml")
-
-
 def _stage(config: Any, where: str) -> StageSpec:
     config = {key: value for key, value in _mapping(config, where).items() if value is not None}
     given = config.get("predictor", "lin_ridge")
     given = {"name": given} if isinstance(given, str) else _mapping(given, f"{where}.predictor")
-    defaults = _option("predictor", given.get("name"), f"{where}.predictor")
+    defaults = read_option("predictor", given.get("name"), f"{where}.predictor")
     _check_keys(given, defaults, f"{where}.predictor")
     predictor = _checked(PredictorSpec, defaults | given, f"{where}.predictor")
     stage = _checked(StageSpec, config | {"predictor": predictor}, where)
