@@ -18,8 +18,8 @@ from common import SETS, fastest, header, load, row, training_set
 from torch import Tensor
 
 import torchaam
-from torchaam.model.devices import resolve_device
 from torchaam.ops.boxes import box_sizes, tight_boxes
+from torchaam.ops.devices import resolve_device
 
 TOLERANCE, SHARE = 0.05, 0.99
 

@@ -5,7 +5,7 @@ import argparse
 from common import SETS, errors, header, load, row, timed
 
 import torchaam
-from torchaam.training.recipe import config_of, recipe_of
+from torchaam.training.config import config_as_dict, model_config
 
 BOOSTED = {"name": "boost_lin", "rounds": 30, "pool": 30}
 VARIANTS = {
@@ -22,7 +22,7 @@ def main() -> None:
     names = parser.parse_args().sets
     header("mean error, %, of 3 folds", *names, "time, s")
     for title, predictors in VARIANTS.items():
-        stages = config_of(recipe_of("standard"))["stages"]
+        stages = config_as_dict(model_config("standard"))["stages"]
         stages = {
             key: stage | {"predictor": predictors.get(key, "lin_ridge")} for key, stage in stages.items()
         }

@@ -29,7 +29,7 @@ from common import (
 
 import torchaam
 from torchaam import AAM, Dataset
-from torchaam.ops import kernel
+from torchaam.backends.cpu import kernel
 from torchaam.ops.images import HostImages
 
 REPEATS = 1000

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 import torchaam
-from torchaam.model.tracker import SMOOTHING, Tracker
+from torchaam.inference.tracker import SMOOTHING, Tracker
 from torchaam.ops.boxes import box_centres, box_sizes, tight_boxes
 from torchaam.ops.similarity import rotation, transform, untransform
 

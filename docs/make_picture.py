@@ -8,7 +8,7 @@ from PIL import Image
 import torchaam
 from torchaam.files import atomic
 from torchaam.model.overlay import GOOD, overlay
-from torchaam.model.panels import closeup
+from torchaam.viz.panels import closeup
 
 FACES, SIDE, GAP = 5, 300, 6
 

@@ -18,9 +18,9 @@ from torchaam.model.cascade import Cascade
 from torchaam.model.detector import Detector
 from torchaam.model.stage import Stage
 from torchaam.ops.precision import full_precision
-from torchaam.training.linear_boosting import rounds
-from torchaam.training.piecewise_boosting import boost_piecewise
-from torchaam.training.placement import jitters
+from torchaam.training.predictors.linear_boosting import rounds
+from torchaam.training.predictors.piecewise_boosting import boost_piecewise
+from torchaam.training.samples.initialiser import jitters
 
 NEVER_WAIT = Cascade.forward, Cascade.refine, Cascade.run, Stage.forward, Detector.forward
 BOOSTING = rounds, boost_piecewise

@@ -7,9 +7,9 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `torchaam --help` does not wait for torch.
 _HOMES = {
-    "AAM": "model.aam",
-    "Fit": "model.fit",
-    "Tracker": "model.tracker",
+    "AAM": "inference.aam",
+    "Fit": "inference.fit",
+    "Tracker": "inference.tracker",
     "Dataset": "data.dataset",
     "load_dataset": "data.loading",
     "demo_dataset": "data.demo",

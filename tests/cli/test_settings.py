@@ -9,18 +9,18 @@ from tests.cli.support import ROOT, files_in
 from torchaam.cli.main import COMMANDS, main
 from torchaam.cli.settings import compose_settings, sweep
 from torchaam.configs import CONF
-from torchaam.training.recipe import recipe_of
+from torchaam.training.config import model_config
 
 PRESETS = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
 
 
 def recipe(*overrides):
-    return recipe_of(compose_settings("train", overrides).model)
+    return model_config(compose_settings("train", overrides).model)
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_hydra_and_python_read_a_preset_alike(name):
-    assert recipe(f"model={name}") == recipe_of(name) == recipe(f"model={CONF / 'model' / name}.yaml")
+    assert recipe(f"model={name}") == model_config(name) == recipe(f"model={CONF / 'model' / name}.yaml")
 
 
 def test_any_model_setting_goes_without_a_plus():

@@ -7,7 +7,7 @@ import torch
 from PIL import Image, ImageColor
 
 from torchaam.model.overlay import DOUBTFUL, GOOD, overlay, save_overlay
-from torchaam.model.panels import closeup
+from torchaam.viz.panels import closeup
 
 TRIANGLE = np.array([[60.0, 50], [240, 70], [150, 180]])
 

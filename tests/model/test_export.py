@@ -12,7 +12,7 @@ import torchaam
 from torchaam.errors import InputError
 from torchaam.model.export import export_onnx
 from torchaam.ops.boxes import jittered_boxes
-from torchaam.training.placement import jitters
+from torchaam.training.samples.initialiser import jitters
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

@@ -13,7 +13,7 @@ from torchaam import train
 from torchaam.model.cascade import place
 from torchaam.ops.images import pack
 from torchaam.ops.similarity import transform
-from torchaam.training.frames import build_warp
+from torchaam.training.extractors import build_warp
 from torchaam.training.shapes import completed, learn_shape
 
 

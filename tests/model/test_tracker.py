@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from torchaam import InputError, Tracker
-from torchaam.model.tracker import smoothed
+from torchaam.inference.tracker import smoothed
 
 
 @pytest.fixture

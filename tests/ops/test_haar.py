@@ -4,7 +4,7 @@ import torch
 
 from tests import reference
 from torchaam.ops import haar
-from torchaam.training.candidates import Candidates
+from torchaam.training.predictors.candidates import Candidates
 
 
 @pytest.fixture(params=[(1, 9, 7), (3, 3, 3), (1, 2, 12)], ids=str)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests import reference
 from torchaam.data.images import to_grey
-from torchaam.ops.channels import Grid
+from torchaam.ops.hog import Grid
 from torchaam.ops.images import HostImages, pack, pack_pyramid
 
 

@@ -8,12 +8,12 @@ import torch
 
 from tests import reference
 from torchaam.model.predictors import AdditivePredictor
-from torchaam.training.candidates import Candidates
-from torchaam.training.linear_boosting import boost_linear, rounds
-from torchaam.training.moments import Batch, accumulate
-from torchaam.training.piecewise_boosting import PRIOR, Binned, boost_piecewise
-from torchaam.training.recipe import PredictorSpec
-from torchaam.training.team import Team
+from torchaam.training.config import PredictorConfig
+from torchaam.training.distributed import ProcessGroup
+from torchaam.training.predictors.candidates import Candidates
+from torchaam.training.predictors.linear_boosting import boost_linear, rounds
+from torchaam.training.predictors.moments import Batch, accumulate
+from torchaam.training.predictors.piecewise_boosting import PRIOR, Binned, boost_piecewise
 
 SHAPE = (2, 4, 5)
 POOLS = pytest.mark.parametrize(("pool", "shrinkage"), [(1, 1.0), (1, 0.3), (5, 0.8)])
@@ -35,7 +35,7 @@ def problem(device):
 
 
 def moments_of(x, y):
-    return accumulate([Batch(0, x[:, None], y[:, None])], 1, Team())
+    return accumulate([Batch(0, x[:, None], y[:, None])], 1, ProcessGroup())
 
 
 @POOLS
@@ -44,7 +44,7 @@ def test_linear_boosting_on_moments_is_boosting_on_samples(problem, pool, shrink
     x, y, candidates, _, responses = problem
     moments, spec = (
         moments_of(x, y),
-        PredictorSpec("", rounds=6, pool=pool, shrinkage=shrinkage, shared=shared),
+        PredictorConfig("", rounds=6, pool=pool, shrinkage=shrinkage, shared=shared),
     )
     (predictor,) = moments.predictors(boost_linear(moments.xx, moments.xy, candidates, spec))
     learners = [partial(reference.linear_learner, response) for response in responses.T]
@@ -56,7 +56,7 @@ def test_linear_boosting_on_moments_is_boosting_on_samples(problem, pool, shrink
 def test_r_is_the_explicit_sum_of_the_learners(problem, shared):
     x, y, candidates, *_ = problem
     moments = moments_of(x, y)
-    spec = PredictorSpec("", rounds=5, pool=4, shared=shared, line_search=True, max_overlap=0.7)
+    spec = PredictorConfig("", rounds=5, pool=4, shared=shared, line_search=True, max_overlap=0.7)
     explicit = np.zeros((300, 1 if shared else 3, 3 if shared else 1))
     for chosen, slopes, _ in rounds(moments.xx, moments.xy, candidates, spec):
         for group, k in np.ndindex(chosen.shape[1:]):
@@ -69,7 +69,7 @@ def test_r_is_the_explicit_sum_of_the_learners(problem, shared):
 def test_a_line_searched_round_leaves_nothing_along_its_own_direction(problem):
     x, y, candidates, *_ = problem
     moments = moments_of(x, y)
-    R = boost_linear(moments.xx, moments.xy, candidates, PredictorSpec("", pool=8, line_search=True))
+    R = boost_linear(moments.xx, moments.xy, candidates, PredictorConfig("", pool=8, line_search=True))
     assert R.any()
     assert (R * (moments.xy - moments.xx @ R)).sum(1).abs().max() < 1e-3
 
@@ -83,10 +83,10 @@ def test_piecewise_boosting_on_bins_is_boosting_on_samples(problem, pool, shrink
     edges = np.quantile(responses, [0.25, 0.5, 0.75], axis=0).T
     bins = (responses[..., None] > edges).sum(2)
     tensor = partial(torch.tensor, device=x.device)
-    binned = Binned(tensor(bins.T).byte(), 4, tensor(responses.T).float() if linear else None, Team())
+    binned = Binned(tensor(bins.T).byte(), 4, tensor(responses.T).float() if linear else None, ProcessGroup())
     seen = torch.ones(300, 2, device=x.device)
     seen[:100, 1] = 0
-    spec = PredictorSpec("", rounds=3, pool=pool, shrinkage=shrinkage, shared=shared)
+    spec = PredictorConfig("", rounds=3, pool=pool, shrinkage=shrinkage, shared=shared)
     for first, (chosen, tables, bias) in zip(
         (0, 100), zip(*boost_piecewise(binned, y, seen, candidates, among, spec))
     ):

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from torchaam.ops.similarity import turn
-from torchaam.training import regression
-from torchaam.training.learning import learn
-from torchaam.training.moments import Batch, accumulate
-from torchaam.training.recipe import PredictorSpec, recipe_of
-from torchaam.training.team import Team
+from torchaam.training.config import PredictorConfig, model_config
+from torchaam.training.distributed import ProcessGroup
+from torchaam.training.predictors import regression
+from torchaam.training.predictors.learning import learn
+from torchaam.training.predictors.moments import Batch, accumulate
 from torchaam.training.train import begin
 
 
@@ -19,7 +19,7 @@ def problem(device):
     x = random.normal(size=(200, 12)) * np.linspace(0.3, 3, 12) + 2
     y = x[:, 6:8] @ random.normal(size=(2, 4)) + random.normal(size=(200, 4))
     batch = Batch(0, *(torch.tensor(each[:, None], dtype=torch.float32, device=device) for each in (x, y)))
-    return x - x.mean(0), y - y.mean(0), accumulate([batch], 1, Team())
+    return x - x.mean(0), y - y.mean(0), accumulate([batch], 1, ProcessGroup())
 
 
 def test_ridge(problem):
@@ -57,19 +57,21 @@ def test_canonical_correlation(problem):
 
 
 def test_gauss_newton_inverts_the_mean_finite_difference(faces, device):
-    recipe = recipe_of(
+    model = model_config(
         "baseline", mirror=False, parts=1, perturbations=1, stages=[{"pixels": 200, "modes": 2}]
     )
-    course = begin(faces, recipe, 0, device, Team())[0]
-    lesson, truth, shape = course.lesson(recipe.stages["s1"]), course.samples.truth, course.shape
-    (predictor,) = learn(lesson, PredictorSpec("lin_jac", step=0.1))
+    trainer = begin(faces, model, 0, device, ProcessGroup())[0]
+    problem, truth, shape = trainer.problem(model.stages["s1"]), trainer.samples.truth, trainer.shape
+    (predictor,) = learn(problem, PredictorConfig("lin_jac", step=0.1))
 
     def texture(change):
         points = truth + turn(change.view(-1, 2), shape.pose(truth))
-        return lesson.sight(course.samples.images(), points, shape.pose(points)).mean(0)[0].cpu().numpy()
+        return problem.sight(trainer.samples.images(), points, shape.pose(points)).mean(0)[0].cpu().numpy()
 
-    steps = 0.1 * lesson.targets().square().mean((0, 1)).sqrt()
-    columns = [(texture(-s * row) - texture(s * row)) / (2 * s.item()) for s, row in zip(steps, lesson.basis)]
+    steps = 0.1 * problem.targets().square().mean((0, 1)).sqrt()
+    columns = [
+        (texture(-s * row) - texture(s * row)) / (2 * s.item()) for s, row in zip(steps, problem.basis)
+    ]
     expected = np.linalg.pinv(np.transpose(columns)).T
     assert np.linalg.norm(predictor.R[0].cpu().numpy() - expected) < 0.02 * np.linalg.norm(expected)
 
@@ -79,7 +81,9 @@ def test_moments_add_up_over_chunks_and_leave_out_parts_and_unusable_rows(device
     x, y = (torch.randn(90, 2, size, generator=generator).to(device) + 1 for size in (5, 3))
     usable = (torch.rand(90, 2, generator=generator) > 0.2).to(device)
     chunks = [slice(start, start + 15) for start in range(0, 90, 15)]
-    moments = accumulate([Batch(at.start // 30, x[at], y[at], usable[at]) for at in chunks], 3, Team())
+    moments = accumulate(
+        [Batch(at.start // 30, x[at], y[at], usable[at]) for at in chunks], 3, ProcessGroup()
+    )
     for model, block in np.ndindex(4, 2):
         rows = usable[:, block] & (torch.arange(90, device=device) // 30 != model - 1)
         expected = torch.cat([x[rows, block], y[rows, block]], 1).T.cov(correction=0)

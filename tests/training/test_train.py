@@ -8,7 +8,7 @@ from PIL import Image
 import torchaam
 from torchaam import Dataset, InputError
 from torchaam.model.predictors import AdditivePredictor, LinearPredictor
-from torchaam.training import corpus
+from torchaam.training.samples import crops as corpus
 
 QUICK = {"perturbations": 10}
 PREDICTORS = ["lin_jac", "lin_pcr", "lin_ridge", "lin_cca", "boost_lin", "boost_nonlin", "boost_pwlin"]

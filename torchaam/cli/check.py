@@ -9,14 +9,14 @@ from torchaam.data.paths import relative_names
 from torchaam.errors import InputError
 from torchaam.evaluation.check_report import write_check
 from torchaam.evaluation.suspects import rank_suspects
+from torchaam.training.config import model_config
 from torchaam.training.crossvalidation import cross_validate
-from torchaam.training.recipe import recipe_of
 
 _LISTED = 10
 
 
 def run(settings: Settings) -> int:
-    recipe_of(settings.model)  # a mistyped setting is named before any data is read
+    model_config(settings.model)  # a mistyped setting is named before any data is read
     device = own_device(settings.device)
     with result_folder(settings, "check.html", "suspects.csv") as folder:
         data = dataset_of(settings.data)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from torchaam.training.team import Team
+from torchaam.training.distributed import ProcessGroup
 
 
 def is_first() -> bool:
-    return Team.current().rank == 0
+    return ProcessGroup.current().rank == 0
 
 
 def say(text: str) -> None:

@@ -16,8 +16,8 @@ from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.errors import InputError
-from torchaam.model.aam import AAM
-from torchaam.model.fit import Fit
+from torchaam.inference.aam import AAM
+from torchaam.inference.fit import Fit
 from torchaam.training.crossvalidation import start_boxes
 
 _STARTS = {"boxes": "the data's boxes", "perturbed": "the labels' boxes, perturbed", "search": "no box"}

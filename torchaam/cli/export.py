@@ -3,7 +3,7 @@
 from torchaam.cli.console import say
 from torchaam.cli.results import result_file
 from torchaam.cli.settings import Settings
-from torchaam.model.aam import AAM
+from torchaam.inference.aam import AAM
 from torchaam.model.export import export_onnx
 
 

@@ -21,8 +21,8 @@ from torchaam.data.paths import relative_names
 from torchaam.data.writing import WRITE_FORMATS, write_dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.morphometrics import morphometrics
-from torchaam.model.aam import AAM
-from torchaam.model.fit import Fit
+from torchaam.inference.aam import AAM
+from torchaam.inference.fit import Fit
 from torchaam.model.overlay import save_overlay
 from torchaam.ops.threads import parallel
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchaam.data.writing import csv_header, csv_rows
 from torchaam.files import atomic
-from torchaam.model.fit import OK
+from torchaam.inference.fit import OK
 
 PREDICTIONS = "predictions.csv"
 _EACH = "expected_error_"  # stands for one column per landmark

@@ -12,9 +12,9 @@ import torch.distributed as dist
 from torchaam.cli.console import progress_bar
 from torchaam.cli.settings import check_number
 from torchaam.errors import InputError
-from torchaam.model.devices import resolve_device
+from torchaam.ops.devices import resolve_device
 from torchaam.ops.threads import spans
-from torchaam.training.team import Team
+from torchaam.training.distributed import ProcessGroup
 
 Result = TypeVar("Result")
 BATCH = 1000  # items that a process holds at once
@@ -57,7 +57,7 @@ def threads(count: int | None) -> Iterator[None]:
 def own_device(name: str) -> torch.device:
     """Under torchrun, each process takes the GPU of its local rank."""
     device = resolve_device(str(name))
-    if device.type == "cuda" and Team.current().size > 1:
+    if device.type == "cuda" and ProcessGroup.current().size > 1:
         device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
         torch.cuda.set_device(device)
     return device
@@ -65,7 +65,7 @@ def own_device(name: str) -> torch.device:
 
 def in_batches(work: Callable[[slice], Result], count: int, what: str) -> Iterator[Result]:
     """Share range(count) among the processes. Each gets the results of all, in order."""
-    team = Team.current()
+    team = ProcessGroup.current()
     with progress_bar() as progress:
         for span in spans(count, BATCH * team.size):
             progress(what, span.start, count)

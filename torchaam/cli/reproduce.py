@@ -14,7 +14,7 @@ from torchaam.errors import InputError
 from torchaam.experiments.figures import EXPERIMENTS, numbers
 from torchaam.experiments.protocol import Bench, FaceSet
 from torchaam.files import atomic
-from torchaam.model.devices import resolve_device
+from torchaam.ops.devices import resolve_device
 
 
 def run(settings: Settings) -> int:

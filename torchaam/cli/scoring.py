@@ -11,7 +11,7 @@ from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
 from torchaam.data.writing import write_dataset
 from torchaam.evaluation.metrics import score
-from torchaam.model.aam import AAM
+from torchaam.inference.aam import AAM
 
 FILES = ("metrics.json", PREDICTIONS, "report.html", "curve.png", "overlays.png")
 

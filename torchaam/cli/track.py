@@ -16,10 +16,10 @@ from torchaam.data.formats import FORMATS
 from torchaam.data.paths import some
 from torchaam.data.video import Frame, frame_rate, read_frames, video_encoder
 from torchaam.errors import InputError
-from torchaam.model.aam import AAM
-from torchaam.model.fit import Fit
+from torchaam.inference.aam import AAM
+from torchaam.inference.fit import Fit
+from torchaam.inference.tracker import Tracker
 from torchaam.model.overlay import overlay
-from torchaam.model.tracker import Tracker
 
 _VIDEO = "overlay.mp4"
 

@@ -6,17 +6,17 @@ from torchaam.cli.processes import own_device
 from torchaam.cli.results import MODEL, result_folder, save_settings
 from torchaam.cli.scoring import check_measure, write_scores
 from torchaam.cli.settings import Settings
+from torchaam.training.config import model_config
 from torchaam.training.crossvalidation import cross_validate
-from torchaam.training.recipe import recipe_of
-from torchaam.training.team import Team
+from torchaam.training.distributed import ProcessGroup
 from torchaam.training.train import train
 
 _FOLDS = "crossvalidation"
 
 
 def run(settings: Settings) -> int:
-    recipe_of(settings.model)  # a mistyped setting is named before any data is read
-    team, validates = Team.current(), settings.folds is not None
+    model_config(settings.model)  # a mistyped setting is named before any data is read
+    team, validates = ProcessGroup.current(), settings.folds is not None
     options = {"seed": settings.seed, "device": own_device(settings.device), "distributed": team.size > 1}
     with result_folder(settings, MODEL, "train.yaml", *[_FOLDS] * validates) as folder:
         data = dataset_of(settings.data)

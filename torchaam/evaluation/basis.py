@@ -7,10 +7,10 @@ from torch import Tensor
 
 from torchaam.errors import InputError
 from torchaam.model.overlay import on_host
-from torchaam.model.panels import Panel
 from torchaam.model.predictors import LinearPredictor
 from torchaam.model.samplers import Blocks, Warp
 from torchaam.model.stage import Stage
+from torchaam.viz.panels import Panel
 
 POSE_NAMES = ("scale", "rotation", "x", "y")
 _SIDE = 220  # pixels

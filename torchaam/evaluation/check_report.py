@@ -12,7 +12,7 @@ from torchaam.data.paths import PathLike, relative_names
 from torchaam.evaluation.pages import render, write_files
 from torchaam.evaluation.suspects import Suspect
 from torchaam.model.overlay import GOOD, LABEL
-from torchaam.model.panels import closeup, usual_aspect
+from torchaam.viz.panels import closeup, usual_aspect
 
 _SUSPECTS_DRAWN, _SUSPECTS_LISTED, _LABELS_DRAWN = 12, 200, 24
 _NUMBERED = 70  # landmarks in a picture; of more, every so many are

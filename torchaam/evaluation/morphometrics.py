@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchaam.errors import InputError
-from torchaam.model.aam import AAM
+from torchaam.inference.aam import AAM
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.similarity import align, scale_of, turn
 

@@ -13,13 +13,13 @@ from torchaam.evaluation import plots
 from torchaam.evaluation.basis import basis_panels
 from torchaam.evaluation.metrics import Scores, score
 from torchaam.evaluation.pages import render, write_files
-from torchaam.model.aam import AAM
-from torchaam.model.drawing import panel_sheet
-from torchaam.model.fit import OK
+from torchaam.inference.aam import AAM
+from torchaam.inference.fit import OK
 from torchaam.model.overlay import DOUBTFUL, GOOD, LABEL
-from torchaam.model.panels import DEVIATIONS, Panel, closeup, mode_panels, usual_aspect
 from torchaam.model.predictors import LinearPredictor
 from torchaam.model.samplers import Warp
+from torchaam.viz.panels import DEVIATIONS, Panel, closeup, mode_panels, usual_aspect
+from torchaam.viz.sheets import panel_sheet
 
 _SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
 _STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this

@@ -12,7 +12,7 @@ from torchaam.evaluation.metrics import cumulative_curve
 from torchaam.experiments import runs
 from torchaam.experiments.protocol import UNIT
 from torchaam.experiments.runs import Curves
-from torchaam.model.drawing import MUTED, Sheet
+from torchaam.viz.sheets import MUTED, Sheet
 
 _LONGEST = 20  # error on a cumulative curve's axis
 

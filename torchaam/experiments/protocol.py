@@ -11,11 +11,11 @@ from torchaam.data.dataset import Dataset
 from torchaam.errors import InputError
 from torchaam.model.stage import Stage
 from torchaam.ops.similarity import align, transform
-from torchaam.training.recipe import Recipe, recipe_of
-from torchaam.training.samples import misses
+from torchaam.training.cascade import CascadeTrainer, advance
+from torchaam.training.config import ModelConfig, model_config
+from torchaam.training.distributed import ProcessGroup
+from torchaam.training.samples.views import misses
 from torchaam.training.shapes import procrustes_mean
-from torchaam.training.stages import Course, advance
-from torchaam.training.team import Team
 from torchaam.training.train import begin
 
 UNIT = "RMS point error, % of face size"
@@ -53,9 +53,9 @@ def check_alike(first: FaceSet, second: FaceSet) -> None:
         raise InputError(f"the landmarks of {first.name} and {second.name} are not in their usual order")
 
 
-def paper_recipe(model: str, **settings: Any) -> Recipe:
+def paper_config(model: str, **settings: Any) -> ModelConfig:
     """The paper's own models are trained as it says; any other as the library would."""
-    return recipe_of(model, **(_AS_IN_PAPER if model in ("baseline", "hybrid") else {}) | settings)
+    return model_config(model, **(_AS_IN_PAPER if model in ("baseline", "hybrid") else {}) | settings)
 
 
 @dataclass(frozen=True)
@@ -65,22 +65,22 @@ class Bench:
     seed: int
     device: torch.device
 
-    def course(self, data: Dataset, recipe: Recipe) -> Course:
-        return begin(data, recipe, self.seed, self.device, Team())[0]
+    def trainer(self, data: Dataset, config: ModelConfig) -> CascadeTrainer:
+        return begin(data, config, self.seed, self.device, ProcessGroup())[0]
 
-    def trained(self, data: Dataset, recipe: Recipe) -> list[Stage]:
-        course = self.course(data, recipe)
-        for spec in recipe.stages.values():
-            course.add(spec)
-        return [versions[0] for versions in course.stages]
+    def trained(self, data: Dataset, config: ModelConfig) -> list[Stage]:
+        trainer = self.trainer(data, config)
+        for spec in config.stages.values():
+            trainer.add(spec)
+        return [versions[0] for versions in trainer.stages]
 
-    def trial(self, faces: FaceSet) -> Course:
+    def trial(self, faces: FaceSet) -> CascadeTrainer:
         """The test images, with starts drawn as the baseline's training starts are."""
-        recipe = paper_recipe("baseline", perturbations=faces.starts)
-        return replace(self, seed=self.seed + 1000).course(faces.test, recipe)
+        config = paper_config("baseline", perturbations=faces.starts)
+        return replace(self, seed=self.seed + 1000).trainer(faces.test, config)
 
 
-def errors(trial: Course, stages: Sequence[Stage], displacement: float = 1.0) -> Tensor:
+def errors(trial: CascadeTrainer, stages: Sequence[Stage], displacement: float = 1.0) -> Tensor:
     """(n,) errors after the stages. `displacement` scales each start's distance from the truth."""
     truth = trial.samples.truth
     points = truth.lerp(trial.points, displacement)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from torchaam.evaluation.basis import basis_images
-from torchaam.experiments.protocol import Bench, FaceSet, check_alike, errors, paper_recipe
+from torchaam.experiments.protocol import Bench, FaceSet, check_alike, errors, paper_config
 from torchaam.model.stage import Stage
-from torchaam.training.binning import BinnedLesson
+from torchaam.training.predictors.binning import BinnedProblem
 
 Curves = dict[tuple[str, str], Tensor]  # by what is measured, and the curve's name
 _START: dict[str, list[Stage]] = {"start": []}  # no stages leave the error at the start
@@ -19,10 +19,10 @@ _START: dict[str, list[Stage]] = {"start": []}  # no stages leave the error at t
 
 def pooling(config: dict[str, Any], bench: Bench, sets: list[FaceSet]) -> Curves:
     """Figure 1. All ensembles are boosted on the same bins, so the times are of the rounds alone."""
-    recipe, trial = paper_recipe("baseline", stages=[config["stage"]]), bench.trial(sets[0])
-    course, spec = bench.course(sets[0].train, recipe), recipe.stages["s1"]
-    lesson = course.lesson(spec)
-    binned = BinnedLesson(lesson, spec.predictor)
+    model, trial = paper_config("baseline", stages=[config["stage"]]), bench.trial(sets[0])
+    trainer, spec = bench.trainer(sets[0].train, model), model.stages["s1"]
+    problem = trainer.problem(spec)
+    binned = BinnedProblem(problem, spec.predictor)
     blocks, curves = list(binned.blocks()), {}
     for rounds, pool in config["ensembles"]:
         found, seconds = [], []
@@ -33,7 +33,7 @@ def pooling(config: dict[str, Any], bench: Bench, sets: list[FaceSet]) -> Curves
             )
             predictors[0].cpu().to(bench.device)  # a GPU has to finish before the clock stops
             seconds.append(time.perf_counter() - start)
-            found.append(errors(trial, course.versions(lesson, predictors, spec)).mean())
+            found.append(errors(trial, trainer.versions(problem, predictors, spec)).mean())
         curves["error", f"{rounds}×{pool}"] = torch.stack(found)
         curves["seconds", f"{rounds}×{pool}"] = torch.tensor(seconds).median()
     return curves
@@ -75,13 +75,13 @@ def across_sets(config: dict[str, Any], bench: Bench, sets: list[FaceSet]) -> Cu
 def _single_stages(config: dict[str, Any], bench: Bench, faces: FaceSet) -> Iterator[tuple[str, Stage]]:
     for name, settings in config["predictors"].items():
         stage = config["stage"] | {"predictor": {"name": name} | settings}
-        yield name, bench.trained(faces.train, paper_recipe("baseline", stages=[stage]))[0]
+        yield name, bench.trained(faces.train, paper_config("baseline", stages=[stage]))[0]
 
 
 def _compared(config: dict[str, Any], bench: Bench, plan: list[tuple[FaceSet, list[FaceSet]]]) -> Curves:
     curves: Curves = {}
     for source, targets in plan:
-        models = _START | {name: bench.trained(source.train, paper_recipe(name)) for name in config["models"]}
+        models = _START | {name: bench.trained(source.train, paper_config(name)) for name in config["models"]}
         for target in targets:
             trial, title = bench.trial(target), f"trained on {source.name}, tested on {target.name}"
             curves |= {(title, name): errors(trial, stages) for name, stages in models.items()}

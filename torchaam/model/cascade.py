@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.model import fused
-from torchaam.model.judge import Judge
+from torchaam.backends.cpu import packing as fused
+from torchaam.backends.cpu.kernel import PackedStage
+from torchaam.model.confidence import ConfidenceEstimator
 from torchaam.model.part import Part
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
 from torchaam.ops.boxes import Array, box_centres, box_sizes
 from torchaam.ops.images import HostImages, Images, PackedImages, kernel_is_on, pack_pyramid
-from torchaam.ops.kernel import Program
 from torchaam.ops.precision import full_precision
 from torchaam.ops.similarity import scale_of, transform, untransform
 
@@ -66,7 +66,7 @@ class Cascade(Part):
 
     shape: ShapeModel
     stages: list[Stage]
-    judge: Judge
+    judge: ConfidenceEstimator
     templates: Tensor  # (K, P, 2): the starts in a box of size 1 at the origin, one for each angle tried
     jitters: Tensor  # (J, 4): poses around each start, whose fits are averaged
     resolution: float  # objects are halved until their size is under twice this, in pixels
@@ -163,10 +163,10 @@ class Cascade(Part):
             return Result(torch.stack(steps, 1), *self.judge(images, points))
         out = fused.run(programs, images, points)
         history = np.concatenate([np.stack(steps), out[1:-1]]) if len(steps) > 1 else out[:-1]
-        return Result(*map(torch.from_numpy, (history.swapaxes(0, 1), *Judge.unpack(out[-1]))))
+        return Result(*map(torch.from_numpy, (history.swapaxes(0, 1), *ConfidenceEstimator.unpack(out[-1]))))
 
     @cached_property
-    def programs(self) -> list[Program]:
+    def programs(self) -> list[PackedStage]:
         """The last stages, as far back as the fused kernel can run them, and then the judge."""
         programs = [self.judge.program]
         for stage in reversed(self.stages):

@@ -54,6 +54,7 @@ def read(path: str | os.PathLike[str]) -> Any:
             f"{path}: saved in format {header['version']} by a newer torchaam; upgrade to open it"
         )
     kinds = {kind.__name__: kind for kind in Part.__subclasses__()}
+    kinds |= {"Sight": kinds["FeatureExtractor"], "Judge": kinds["ConfidenceEstimator"]}
 
     def decode(node: dict[str, Any]) -> Any:
         if "tensor" in node:

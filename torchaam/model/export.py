@@ -11,7 +11,7 @@ import torch
 
 from torchaam.errors import InputError
 from torchaam.files import atomic
-from torchaam.model.aam import AAM
+from torchaam.inference.aam import AAM
 
 
 def export_onnx(aam: AAM, path: str | os.PathLike[str], dtype: torch.dtype = torch.uint8) -> None:

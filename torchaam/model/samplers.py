@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchaam.model.part import Part
-from torchaam.ops.channels import DIRECTIONS, Grid
+from torchaam.ops.hog import DIRECTIONS, Grid
 from torchaam.ops.images import Images
 from torchaam.ops.linear import sparse_product
 from torchaam.ops.similarity import transform, turn

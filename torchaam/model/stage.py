@@ -5,18 +5,18 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from torchaam.model import fused
+from torchaam.backends.cpu import packing as fused
+from torchaam.backends.cpu.kernel import PackedStage
 from torchaam.model.part import Part
 from torchaam.model.predictors import LinearPredictor, Predictor
 from torchaam.model.samplers import Sampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.texture import TextureModel
 from torchaam.ops.images import HostImages, Images
-from torchaam.ops.kernel import Program
 from torchaam.ops.similarity import turn
 
 
-class Sight(Part):
+class FeatureExtractor(Part):
     """What a stage's predictor is given."""
 
     shape: ShapeModel
@@ -39,7 +39,7 @@ class Stage(Part):
     shape's deviation from the mean, and so acts as the shape prior.
     """
 
-    sight: Sight
+    sight: FeatureExtractor
     predictor: Predictor
     update: LinearPredictor  # one block, to the 2P steps in the mean shape's frame
     iterations: int = 1
@@ -63,7 +63,7 @@ class Stage(Part):
         return points
 
     @cached_property
-    def program(self) -> Program | None:
+    def program(self) -> PackedStage | None:
         """This stage for the fused kernel, if that can run it."""
         sight, first = self.sight, self.predictor
         if not isinstance(first, LinearPredictor) or (sight.texture and not sight.joint):

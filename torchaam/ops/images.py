@@ -13,8 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torchaam.ops import channels, kernel
-from torchaam.ops.channels import Grid
+from torchaam.backends.cpu import kernel
+from torchaam.ops import hog as channels
+from torchaam.ops.hog import Grid
 from torchaam.ops.threads import share
 
 _IDENTITY = np.eye(2, dtype=np.float32)[None]

@@ -6,16 +6,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchaam.model.judge import Judge, evidence
+from torchaam.model.confidence import ConfidenceEstimator, evidence
 from torchaam.model.predictors import LinearPredictor
 from torchaam.model.samplers import Blocks
-from torchaam.model.stage import Sight
+from torchaam.model.stage import FeatureExtractor
 from torchaam.ops.similarity import rotation, scale_of, transform
-from torchaam.training.lesson import Lesson
-from torchaam.training.moments import Batch, accumulate, held_out
-from torchaam.training.regression import least_squares
-from torchaam.training.samples import Samples, box_starts, misses
-from torchaam.training.stages import Course, advance
+from torchaam.training.cascade import CascadeTrainer, advance
+from torchaam.training.predictors.moments import Batch, accumulate, held_out
+from torchaam.training.predictors.problem import StageProblem
+from torchaam.training.predictors.regression import least_squares
+from torchaam.training.samples.views import Samples, box_starts, misses
 
 _TRIALS = 3000
 _SIDE, _ENOUGH = 0.2, 20  # of a patch, in object sizes, from so many landmarks on
@@ -28,23 +28,23 @@ _OPTIMISM = (
 )
 
 
-def learn_judge(course: Course) -> Judge:
-    shape, team = course.shape, course.team
-    trials, points, ordinary = _trials(course)
-    for versions in course.stages:
+def train_confidence(trainer: CascadeTrainer) -> ConfidenceEstimator:
+    shape, processes = trainer.shape, trainer.processes
+    trials, points, ordinary = _trials(trainer)
+    for versions in trainer.stages:
         points = advance(versions, trials, points)
     errors = misses(shape, points, trials.truth).norm(dim=2).nan_to_num(_WORST).clamp(1e-5, _WORST)
     decoy = trials.sources >= len(trials.corpus.points)
     errors[decoy] = _WORST
     mean_errors = (errors * trials.labelled).sum(1) / trials.labelled.sum(1)
-    limit = min(max(_FAILED * course.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
+    limit = min(max(_FAILED * trainer.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
 
     # Where there are few landmarks, each has to see more for the same evidence.
     wider = max(1.0, _ENOUGH / len(shape.mean)) ** 0.7
-    side, cells = course.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
+    side, cells = trainer.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
     patches = Blocks.on(torch.arange(len(shape.mean), device=points.device), side, 3 * cells, cells)
-    steps = course.patch_lesson(Sight(shape, patches, joint=False, texture=None), side).thinned(
-        _TRIALS // team.size
+    steps = trainer.patch_problem(FeatureExtractor(shape, patches, joint=False, texture=None), side).thinned(
+        _TRIALS // processes.size
     )
     ends = replace(steps, samples=trials, starts=points)
     matches = (-(errors / limit).square() / 2).exp()[..., None]
@@ -59,42 +59,50 @@ def learn_judge(course: Course) -> Judge:
     ]
     outputs = torch.cat([held_out(predictors, batch.part)(batch.features) for batch in ends.batches()])
     columns = *evidence(outputs, shape.deviation(points, shape.pose(points))), errors, trials.labelled
-    local, overall, errors, labelled = (team.cat(column).cpu().double().nan_to_num() for column in columns)
-    good, ordinary = team.cat(mean_errors < limit).cpu(), team.cat(ordinary).cpu()
-    cost = team.cat(
+    local, overall, errors, labelled = (
+        processes.cat(column).cpu().double().nan_to_num() for column in columns
+    )
+    good, ordinary = processes.cat(mean_errors < limit).cpu(), processes.cat(ordinary).cpu()
+    cost = processes.cat(
         torch.where(decoy, _DECOY_COST, torch.where(mean_errors > _WORST / 2, _LOST_COST, 1.0))
     ).cpu()
     weights = _logistic(overall, good, cost), *_log_errors(local, overall, errors, labelled, good, ordinary)
-    return Judge(shape, patches, predictors[0], *(each.to(points) for each in weights))
+    return ConfidenceEstimator(shape, patches, predictors[0], *(each.to(points) for each in weights))
 
 
-def _trials(course: Course) -> tuple[Samples, Tensor, Tensor]:
+def _trials(trainer: CascadeTrainer) -> tuple[Samples, Tensor, Tensor]:
     """Samples, their (n, P, 2) starts, and (n,) which of those are as good as a detector's box."""
-    trials, chance, shape = course.samples.thinned(_TRIALS // course.team.size), course.chance, course.shape
+    trials, perturber, shape = (
+        trainer.samples.thinned(_TRIALS // trainer.processes.size),
+        trainer.perturber,
+        trainer.shape,
+    )
     count, corpus = len(trials), trials.corpus
-    kind = torch.arange(count, device=chance.device) % 21  # odd, so that each kind is also mirrored
+    kind = torch.arange(count, device=perturber.device) % 21  # odd, so that each kind is also mirrored
     ordinary, lost, decoy = kind < 8, kind >= 13, kind >= 18
     starts = box_starts(
-        trials.truth, course.placement, 0.0, chance, spread=torch.where(ordinary, 0.6, 2.5)[:, None]
+        trials.truth, trainer.initialiser, 0.0, perturber, spread=torch.where(ordinary, 0.6, 2.5)[:, None]
     )
     pose = shape.pose(trials.truth)
     size = scale_of(pose)[:, None]
-    anywhere = torch.cat([pose[:, :2] * (0.7 * chance.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
+    anywhere = torch.cat([pose[:, :2] * (0.7 * perturber.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
     anywhere[:, 2:] += (
-        size * (0.7 + 0.35 * chance.uniform(count, 1)) * rotation(torch.pi * chance.uniform(count))
+        size * (0.7 + 0.35 * perturber.uniform(count, 1)) * rotation(torch.pi * perturber.uniform(count))
     )
     on_decoy = torch.cat(
-        [pose[:, :2] / size * 70 * (0.7 * chance.uniform(count, 1)).exp(), 128 + 0 * pose[:, 2:]], 1
+        [pose[:, :2] / size * 70 * (0.7 * perturber.uniform(count, 1)).exp(), 128 + 0 * pose[:, 2:]], 1
     )
     starts[lost] = transform(shape.mean, torch.where(decoy[:, None], on_decoy, anywhere))[lost]
-    sources = torch.where(decoy, len(corpus.points) + chance.below(corpus.decoys, count), trials.sources)
-    views = torch.where(decoy[:, None, None], torch.eye(2, device=chance.device), trials.views)
+    sources = torch.where(
+        decoy, len(corpus.points) + perturber.below(corpus.negatives, count), trials.sources
+    )
+    views = torch.where(decoy[:, None, None], torch.eye(2, device=perturber.device), trials.views)
     return replace(trials, sources=sources, views=views), starts, ordinary
 
 
-def _ridge(batches: Iterator[Batch], lesson: Lesson) -> list[LinearPredictor]:
-    moments = accumulate(batches, lesson.samples.part_count, lesson.team)
-    return moments.predictors(least_squares(moments.regularised(lesson.ridge(0.2))))
+def _ridge(batches: Iterator[Batch], problem: StageProblem) -> list[LinearPredictor]:
+    moments = accumulate(batches, problem.samples.fold_count, problem.processes)
+    return moments.predictors(least_squares(moments.regularised(problem.ridge(0.2))))
 
 
 def _logistic(

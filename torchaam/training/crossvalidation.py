@@ -10,7 +10,7 @@ from torchaam.data.dataset import Dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.metrics import Scores, score
 from torchaam.ops.boxes import jittered_boxes, tight_boxes
-from torchaam.training.corpus import split
+from torchaam.training.samples.crops import split
 from torchaam.training.shapes import completed
 from torchaam.training.train import Progress, train
 

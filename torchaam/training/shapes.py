@@ -56,7 +56,7 @@ def smooth_fields(shape: ShapeModel) -> Tensor:
     return (vectors * values.clamp(min=0).sqrt())[:, -MOST_MODES:].T.to(shape.mean)
 
 
-def wobbles(shape: ShapeModel) -> Tensor:
+def smooth_jitter_basis(shape: ShapeModel) -> Tensor:
     """(2K, 2P): the smooth fields along x and along y, less what they would do to the pose."""
     fields, basis = smooth_fields(shape), shape.pose_basis()
     flat = torch.kron(fields.contiguous(), torch.eye(2, device=fields.device))

@@ -13,21 +13,21 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.paths import some
 from torchaam.data.shapes import count_problem
 from torchaam.errors import InputError
-from torchaam.model.aam import AAM
+from torchaam.inference.aam import AAM
 from torchaam.model.cascade import Cascade
-from torchaam.model.devices import resolve_device
+from torchaam.ops.devices import resolve_device
 from torchaam.ops.precision import full_precision
-from torchaam.training import symmetry
-from torchaam.training.calibration import learn_judge
-from torchaam.training.corpus import Corpus, decode, image_sides, split
-from torchaam.training.detection import learn_detector
-from torchaam.training.frames import build_warp, learn_texture
-from torchaam.training.placement import jitters, learn_placement
-from torchaam.training.recipe import Recipe, config_of, recipe_of
-from torchaam.training.samples import Chance, draw_samples
+from torchaam.training.calibration import train_confidence
+from torchaam.training.cascade import CascadeTrainer
+from torchaam.training.config import ModelConfig, config_as_dict, model_config
+from torchaam.training.detector import learn_detector
+from torchaam.training.distributed import ProcessGroup
+from torchaam.training.extractors import build_warp, learn_texture
+from torchaam.training.samples import symmetry
+from torchaam.training.samples.crops import TrainingCrops, decode, image_sides, split
+from torchaam.training.samples.initialiser import jitters, learn_initialiser
+from torchaam.training.samples.views import Perturber, draw_samples
 from torchaam.training.shapes import completed, learn_shape
-from torchaam.training.stages import Course
-from torchaam.training.team import Team
 
 Progress = Callable[[str, int, int], None]  # what is starting, steps done, steps in all
 _TEXTURE_PIXELS = 3000
@@ -52,8 +52,8 @@ def train(
         settings: replace the model's own, such as `mirror=False` or `rotation=180`.
     """
     seed = int(seed) if isinstance(seed, Integral) else seed  # NumPy's too
-    recipe, target = recipe_of(model, **settings), resolve_device(device)
-    steps = ["images", *(f"stage {name}" for name in recipe.stages), "confidence", "detector", "done"]
+    config, target = model_config(model, **settings), resolve_device(device)
+    steps = ["images", *(f"stage {name}" for name in config.stages), "confidence", "detector", "done"]
 
     def report(step: str) -> None:
         if progress:
@@ -61,83 +61,89 @@ def train(
 
     with torch.no_grad(), full_precision(target):
         report("images")
-        course, points, order = begin(data, recipe, seed, target, Team.current() if distributed else Team())
-        shape, placement = course.shape, course.placement
-        for name, spec in recipe.stages.items():
+        trainer, points, order = begin(
+            data, config, seed, target, ProcessGroup.current() if distributed else ProcessGroup()
+        )
+        shape, initialiser = trainer.shape, trainer.initialiser
+        for name, spec in config.stages.items():
             report(f"stage {name}")
-            course.add(spec)
+            trainer.add(spec)
         report("confidence")
         cascade = Cascade(
             shape,
-            [versions[0] for versions in course.stages],
-            learn_judge(course),
-            placement.templates(shape.mean.cpu()).to(target),
-            jitters(recipe.starts).to(target),
-            course.samples.corpus.resolution,
+            [versions[0] for versions in trainer.stages],
+            train_confidence(trainer),
+            initialiser.templates(shape.mean.cpu()).to(target),
+            jitters(config.starts).to(target),
+            trainer.samples.corpus.resolution,
         )
         report("detector")
         rows, sides = image_sides(data)
-        detector = learn_detector(course, shape.pose(points[rows].to(target)).cpu(), sides)
+        detector = learn_detector(trainer, shape.pose(points[rows].to(target)).cpu(), sides)
         warp = build_warp(shape, _TEXTURE_PIXELS, 0.0)
-        texture = learn_texture(shape, warp, course.samples, course.team)
+        texture = learn_texture(shape, warp, trainer.samples, trainer.processes)
     report("done")
     mirror = None if order is None else order.tolist()
-    return AAM(cascade, detector, warp, texture, list(data.names), mirror, config_of(recipe), seed)
+    return AAM(cascade, detector, warp, texture, list(data.names), mirror, config_as_dict(config), seed)
 
 
 def begin(
-    data: Dataset, recipe: Recipe, seed: int, device: torch.device, team: Team
-) -> tuple[Course, Tensor, Tensor | None]:
-    """A course with no stages yet, the (N, P, 2) completed points, and the (P,) mirror order."""
-    _check(data, seed, team)
-    is_auto = recipe.mirror is True or (isinstance(recipe.mirror, str) and recipe.mirror == "auto")
-    is_off = recipe.mirror is False or recipe.mirror is None
-    order = None if is_auto or is_off else symmetry.given_order(recipe.mirror, data.names)
+    data: Dataset, config: ModelConfig, seed: int, device: torch.device, processes: ProcessGroup
+) -> tuple[CascadeTrainer, Tensor, Tensor | None]:
+    """A trainer with no stages yet, the (N, P, 2) completed points, and the (P,) mirror order."""
+    _check(data, seed, processes)
+    is_auto = config.mirror is True or (isinstance(config.mirror, str) and config.mirror == "auto")
+    is_off = config.mirror is False or config.mirror is None
+    order = None if is_auto or is_off else symmetry.given_order(config.mirror, data.names)
     points = completed(data.points.float().cpu())
-    shape, parts = learn_shape(points), min(recipe.parts, len(data))
-    corpus = decode(data, points, split(data, parts), recipe.resolution, device, team)
+    shape, parts = learn_shape(points), min(config.parts, len(data))
+    corpus = decode(data, points, split(data, parts), config.resolution, device, processes)
     if is_auto:
         order = symmetry.symmetric_order(shape.mean)
-        if recipe.mirror is True and order is None:
+        if config.mirror is True and order is None:
             raise InputError(
                 "mirror=true, but the mean shape is not symmetric; give the pairs, or mirror=auto"
             )
-        if recipe.mirror is not True and order is not None:
+        if config.mirror is not True and order is not None:
             own = corpus.images.select(slice(len(corpus.points)))
             alike = symmetry.looks_symmetric(
-                deepcopy(shape).to(device), order.to(device), own, corpus.points, team
+                deepcopy(shape).to(device), order.to(device), own, corpus.points, processes
             )
             order = order if alike else None
     if order is not None:
         shape = learn_shape(torch.cat([points, points[:, order] @ symmetry.reflection(shape.mean, order)]))
-    placement = learn_placement(shape, points, data.boxes, recipe)
-    chance = Chance(seed + 1_000_003 * team.rank, shape.to(device))
-    count = _sample_count(recipe, data, corpus)
+    initialiser = learn_initialiser(shape, points, data.boxes, config)
+    perturber = Perturber(seed + 1_000_003 * processes.rank, shape.to(device))
+    count = _sample_count(config, data, corpus)
     samples = draw_samples(
-        corpus, count, parts, None if order is None else order.to(device), recipe.stretch, chance
+        corpus, count, parts, None if order is None else order.to(device), config.stretch, perturber
     )
     objects = len(data) * (1.0 if order is None else 1.5)
-    return Course(shape, samples, placement, recipe, objects, chance, team, seed), points, order
+    return (
+        CascadeTrainer(shape, samples, initialiser, config, objects, perturber, processes, seed),
+        points,
+        order,
+    )
 
 
-def _sample_count(recipe: Recipe, data: Dataset, corpus: Corpus) -> int:
+def _sample_count(config: ModelConfig, data: Dataset, corpus: TrainingCrops) -> int:
     """For this process. More than a few thousand gain nothing, unless they show more objects."""
-    each = recipe.perturbations
+    each = config.perturbations
     if each == "auto":
         each = max(min(12 * len(data), 5000), 3000, 2 * len(data)) / len(data)
     return math.ceil(each * len(corpus.points))
 
 
-def _check(data: Dataset, seed: int, team: Team) -> None:
+def _check(data: Dataset, seed: int, processes: ProcessGroup) -> None:
     if not isinstance(data, Dataset):
         raise InputError(
             f"train takes a Dataset, from load_dataset or Dataset.from_arrays, not {type(data).__name__}"
         )
     if type(seed) is not int or not 0 <= seed < 2**62:
         raise InputError(f"seed={seed} must be a whole number from 0")
-    if len(data) < 2 * team.size:
+    if len(data) < 2 * processes.size:
         raise InputError(
-            f"training needs at least {2 * team.size} labelled objects, and there are {len(data)}"
+            f"training needs at least {2 * processes.size} labelled objects, and there are {len(data)}"
         )
     if problem := count_problem(len(data.names)):
         raise InputError(problem)

@@ -1,0 +1,1 @@
+"""The `AAM` that users hold: arguments, batching, the search and tracking."""

@@ -1,0 +1,1 @@
+"""Learning one stage's update predictor: regression and boosting."""

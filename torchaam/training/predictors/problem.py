@@ -1,0 +1,49 @@
+"""What one stage has to learn."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from torchaam.model.stage import FeatureExtractor
+from torchaam.ops.similarity import untransform
+from torchaam.training.distributed import ProcessGroup
+from torchaam.training.predictors.moments import Batch
+from torchaam.training.samples.views import Samples
+
+
+@dataclass(frozen=True)
+class StageProblem:
+    sight: FeatureExtractor
+    samples: Samples
+    starts: Tensor  # (n, P, 2)
+    basis: Tensor | None  # (O, 2P) of a joint stage's parameters; None where each landmark votes
+    longest: float  # targets are cut to this length, so that the few wild ones do not rule the fit
+    objects: float  # how many different ones the samples show
+    processes: ProcessGroup
+    seed: int
+
+    def steps(self, rows: slice = slice(None)) -> Tensor:
+        """(n, P, 2): the way to the truth, in the start's frame."""
+        pose = self.sight.shape.pose(self.starts[rows])
+        return untransform(self.samples.truth[rows], pose) - untransform(self.starts[rows], pose)
+
+    def targets(self, rows: slice = slice(None)) -> Tensor:
+        """(n, B, O)."""
+        steps = self.steps(rows)
+        targets = steps if self.basis is None else (steps.flatten(1) @ self.basis.T)[:, None]
+        return targets * (self.longest / targets.norm(dim=2, keepdim=True)).clamp(max=1)
+
+    def batches(self) -> Iterator[Batch]:
+        missing = self.basis is None and not self.samples.labelled.all()
+        for part, rows in self.samples.chunks(self.sight.sampler.pixels):
+            starts = self.starts[rows]
+            features = self.sight(self.samples.images(rows), starts, self.sight.shape.pose(starts))
+            yield Batch(part, features, self.targets(rows), self.samples.labelled[rows] if missing else None)
+
+    def ridge(self, strength: float) -> float:
+        """`strength` is meant for 500 objects, and falls with the root of their number."""
+        return strength * (500 / self.objects) ** 0.5
+
+    def thinned(self, most: int) -> "StageProblem":
+        return replace(self, samples=self.samples.thinned(most), starts=self.starts[self.samples.every(most)])

@@ -1,0 +1,1 @@
+"""What the stages learn from: crops of the images, views of them, and perturbed starts."""

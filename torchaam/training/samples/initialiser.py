@@ -1,0 +1,69 @@
+"""Where to start in a box, and how far off that start will be."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchaam.model.shape import ShapeModel
+from torchaam.ops.boxes import box_centres, box_sizes, tight_boxes
+from torchaam.ops.similarity import angle_of, rotation, transform, turn
+from torchaam.training.config import ModelConfig
+
+ANGLE_STEP = math.radians(45)  # between starts, where one cannot cover the range
+_ONE_START = math.radians(35)
+
+
+@dataclass(frozen=True)
+class BoxInitialiser:
+    angles: Tensor  # (K,) of the starts
+    tight: Tensor  # (K, 4): their poses in a tight box of size 1 at the origin
+    habit: Tensor  # (4,): the tight box in the user's kind of box
+    shift: float  # standard deviations of the training boxes, in sizes,
+    scale: float  # in log size,
+    turn: float  # and in radians
+
+    def templates(self, mean: Tensor) -> Tensor:  # (P, 2)
+        """(K, P, 2) starts in the user's kind of box."""
+        return transform(transform(mean, self.tight), self.habit)
+
+
+def learn_initialiser(
+    shape: ShapeModel,
+    points: Tensor,  # (N, P, 2)
+    boxes: Tensor | None,  # (N, 4), from the user's detector
+    config: ModelConfig,
+) -> BoxInitialiser:
+    own = angle_of(shape.pose(points))
+    wanted = math.radians(config.rotation)
+    reach = max(wanted, own.abs().quantile(0.95, interpolation="higher").item())
+    each_way = math.ceil(reach / ANGLE_STEP - 0.5) if reach > _ONE_START else 0
+    angles = torch.arange(-min(each_way, 3), min(each_way, 4) + 1) * ANGLE_STEP
+    some = slice(None, None, max(1, len(points) // 1000))
+    poses = []
+    for angle in angles:
+        turned = turn(points[some], rotation(angle - own[some])) if each_way else points[some]
+        box = tight_boxes(turned)
+        poses.append(shape.pose((turned - box_centres(box)[:, None]) / box_sizes(box)[:, None, None]).mean(0))
+    habit, shift, scale = torch.tensor([1.0, 0, 0, 0]), config.shift, config.scale
+    if boxes is not None and (has_box := boxes.isfinite().all(1)).any():
+        boxes, tight = boxes[has_box], tight_boxes(points[has_box])
+        offsets = (box_centres(tight) - box_centres(boxes)) / box_sizes(boxes)[:, None]
+        ratios = (box_sizes(tight) / box_sizes(boxes)).log()
+        habit = torch.cat([ratios.median().exp()[None], habit[1:2], offsets.median(0).values])
+        # Twice the median deviation is 1.35 standard deviations, and a few wild boxes do not move it.
+        shift = max(shift, 2 * ((offsets - habit[2:]).abs().median() / habit[0]).item())
+        scale = max(scale, 2 * (ratios - ratios.median()).abs().median().item())
+    return BoxInitialiser(
+        angles, torch.stack(poses), habit, shift, scale, (ANGLE_STEP / 5 if each_way else wanted / 2)
+    )
+
+
+def jitters(count: int) -> Tensor:
+    """(count, 4) small poses: none at all, then a spiral of shifts with changes of size and angle."""
+    index = torch.arange(count)
+    moved = (index > 0).float()
+    golden = index * math.pi * (3 - 5**0.5)
+    scaled = rotation(0.15 * moved * (2 * golden).sin()) * (0.1 * moved * (3 * golden).cos()).exp()[:, None]
+    return torch.cat([scaled, 0.06 * moved[:, None] * rotation(golden)], 1)

@@ -1,0 +1,1 @@
+"""Drawing arrays. Nothing here knows a model."""

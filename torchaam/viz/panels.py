@@ -1,0 +1,115 @@
+"""Small pictures with landmarks on them, for a figure or a page to lay out."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from torchaam.data.images import image_size, to_grey
+from torchaam.data.shapes import tight_boxes
+from torchaam.errors import InputError
+from torchaam.model.overlay import GOOD, dot_radius, on_host, stretched
+
+if TYPE_CHECKING:
+    from torchaam.inference.aam import AAM
+
+DEVIATIONS = 3  # how far a mode is shown to either side
+_MODES, _MODE_SIZE = 3, 130
+
+
+@dataclass
+class Panel:
+    pixels: np.ndarray  # (H, W) or (H, W, 3) uint8
+    marks: dict[str, np.ndarray] = field(default_factory=dict)  # by colour, (P, 2) in `pixels`; NaN is hidden
+    title: str = ""
+    note: str = ""
+    dots: float = 1.0  # their size, against the usual
+
+    @property
+    def radius(self) -> float:
+        side = max(self.pixels.shape[:2])
+        return self.dots * dot_radius(0.55 * side, max(map(len, self.marks.values()), default=1), side)
+
+    @property
+    def links(self) -> np.ndarray:
+        """(L, 2, 2): where there are two sets of marks, the lines that join each landmark's pair."""
+        if len(self.marks) != 2:
+            return np.zeros((0, 2, 2))
+        pairs = np.stack(list(self.marks.values()), 1)
+        return pairs[np.isfinite(pairs).all((1, 2))]
+
+
+def usual_aspect(points: Any) -> float:  # (N, P, 2)
+    """Width over height, for panels that suit these objects."""
+    boxes = tight_boxes(on_host(points[:200]))
+    sides = boxes[:, 2:] - boxes[:, :2]
+    sides = sides[np.isfinite(sides).all(1)] + 1
+    return float(np.median(sides[:, 0] / sides[:, 1]).clip(0.9, 1.7)) if len(sides) else 1.0
+
+
+def closeup(
+    image: Any, marks: dict[str, Any], title: str, note: str, aspect: float, width: int = 400
+) -> Panel:
+    """The part of `image` around `marks`. An unreadable image gives a blank panel that says so."""
+    size = np.array([width, round(width / aspect)])
+    marks = {colour: on_host(points) for colour, points in marks.items()}
+    try:
+        bounds = np.array(image_size(image)[::-1])
+        corner, step = _window(np.concatenate(list(marks.values())), bounds, size)
+        shrink = 2 ** max(0, int(step).bit_length() - 1)
+        grey = to_grey(image, shrink)
+    except InputError:
+        return Panel(np.full(size[::-1], 40, np.uint8), {}, title, "the image cannot be read")
+    low, high = corner / shrink, (corner + size * step) / shrink
+    left, top = np.clip(low, 0, np.array(grey.shape[::-1]) - 1).astype(int)
+    right, bottom = np.maximum(np.ceil(high), (left + 1, top + 1)).astype(int)
+    extent = (*(low - (left, top)), *(high - (left, top)))
+    view = Image.fromarray(stretched(grey[top:bottom, left:right])).transform(
+        (size[0], size[1]), Image.Transform.EXTENT, extent, Image.Resampling.BICUBIC, fillcolor=40
+    )
+    # Points far off are drawn nearer, still outside the panel.
+    local = {c: ((points + 0.5 - corner) / step - 0.5).clip(-1e5, 1e5) for c, points in marks.items()}
+    return Panel(np.asarray(view), local, title, note, dots=max(1, 540 / width))
+
+
+def mode_panels(aam: "AAM") -> dict[str, list[Panel]]:
+    """For "shape" and "texture": the mean, then each of the first modes to either side."""
+    mean = aam.synthesise(size=_MODE_SIZE)
+    rows: dict[str, list[Panel]] = {}
+    for kind, variances in (("shape", aam.shape.variances), ("texture", aam.texture.variances)):
+        instances = [("Mean " + kind, "", mean)]
+        for mode in range(min(_MODES, len(variances))):
+            share = f"{variances[mode] / variances.sum():.0%} of variance"
+            for sign, side in (("−", -DEVIATIONS), ("+", DEVIATIONS)):
+                weights = torch.zeros_like(variances)
+                weights[mode] = side * variances[mode].sqrt()
+                instance = aam.synthesise(**{kind: weights}, size=_MODE_SIZE)
+                instances.append((f"Mode {mode + 1}, {sign}{DEVIATIONS} sd", share * (side < 0), instance))
+        size = np.max([grey.shape for *_, (grey, _) in instances], 0) + 10
+        rows[kind] = []
+        for title, note, (grey, points) in instances:
+            top, left = (size - grey.shape) // 2
+            pixels = np.full(size, 255, np.uint8)
+            # Textures have mean 0 and deviation 1.
+            shades = (135 + 45 * on_host(grey)).clip(0, 245)
+            pixels[top : top + len(grey), left : left + grey.shape[1]] = np.nan_to_num(shades, nan=255)
+            marks = {GOOD: on_host(points) + np.array([left, top])} if kind == "shape" else {}
+            rows[kind].append(Panel(pixels, marks, title, note, dots=1.8))
+    return rows
+
+
+def _window(points: np.ndarray, bounds: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, float]:
+    """The (2,) corner of a view of `size` that holds `points` (M, 2), and image pixels per pixel of it."""
+    points = points[np.isfinite(points).all(1)]
+    points = (
+        (points + 0.5).clip(-0.2 * bounds, 1.2 * bounds) if len(points) else np.stack([0 * bounds, bounds])
+    )
+    low, high = points.min(0), points.max(0)
+    needed = max(float(((high - low) / size).max()), 8 / size.max())
+    step = max(1.08 * needed, min(1.4 * needed, float((bounds / size).min())))
+    span = size * step
+    corner = (low + high - span) / 2
+    within = np.where(span < bounds, corner.clip(0, bounds - span), (bounds - span) / 2)
+    return within.clip(high - 0.98 * span, low - 0.02 * span), step

@@ -1,0 +1,87 @@
+"""Fits and models as matplotlib figures."""
+
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from torchaam.errors import InputError
+from torchaam.model.overlay import DOUBTFUL, GOOD
+from torchaam.viz.panels import Panel, closeup, mode_panels, usual_aspect
+
+if TYPE_CHECKING:
+    from torchaam.inference.aam import AAM
+    from torchaam.inference.fit import Fit
+
+INK, MUTED = "#1c2430", "#5d6878"
+_GAP, _CAPTION = 0.1, 0.42  # inches
+
+
+class Sheet(Figure):
+    """A figure that a notebook shows, though pyplot was never started."""
+
+    def png(self) -> bytes:
+        buffer = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # names' scripts
+            self.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+        return buffer.getvalue()
+
+    _repr_png_ = png
+
+
+def fit_sheet(fit: "Fit", most: int = 24) -> Sheet:
+    """The first `most` fits on their images: green if ok, else red."""
+    if most < 1:
+        raise InputError(f"most={most} must be 1 or more")
+    aspect, panels = usual_aspect(fit.points), []
+    for row, (ok, confidence) in enumerate(zip(fit.ok[:most].tolist(), fit.confidence[:most].tolist())):
+        image = fit.images[row]
+        title = os.path.basename(image) if isinstance(image, str | os.PathLike) else f"object {row}"
+        note = f"confidence {confidence:.2f}" + ("" if ok else ", not ok")
+        panels.append(closeup(image, {GOOD if ok else DOUBTFUL: fit.points[row]}, title, note, aspect))
+    columns = 6 if aspect < 1.3 else 4
+    rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+    return panel_sheet(rows, min(4.5, 12 / min(columns, len(panels) or 1)))
+
+
+def mode_sheet(aam: "AAM") -> Sheet:
+    """The mean and the first modes: of shape above, of texture below."""
+    return panel_sheet(list(mode_panels(aam).values()), 1.75)
+
+
+def panel_sheet(rows: Sequence[Sequence[Panel]], width: float) -> Sheet:
+    """Rows of captioned panels, each `width` inches wide."""
+    rows = [row for row in rows if row]
+    if not rows:
+        figure = Sheet((3, 0.6))
+        figure.text(0.5, 0.5, "No objects", ha="center", va="center", color=MUTED)
+        return figure
+    height = width * max(panel.pixels.shape[0] / panel.pixels.shape[1] for row in rows for panel in row)
+    across, down = max(map(len, rows)) * (width + _GAP) + _GAP, len(rows) * (height + _CAPTION) + _GAP
+    figure = Sheet((across, down), dpi=110, facecolor="white")
+    for number, row in enumerate(rows):
+        for column, panel in enumerate(row):
+            left, bottom = _GAP + column * (width + _GAP), down - _GAP - height - number * (height + _CAPTION)
+            axes = figure.add_axes((left / across, bottom / down, width / across, height / down))
+            axes.imshow(panel.pixels, cmap="gray", vmin=0, vmax=255, interpolation="bilinear")
+            axes.set_axis_off()
+            axes.autoscale(False)
+            axes.add_collection(LineCollection(list(panel.links), colors="white", linewidths=0.6, zorder=1))
+            diameter = 2.3 * panel.radius * 72 * width / panel.pixels.shape[1]
+            for colour, points in panel.marks.items():
+                axes.plot(*points.T, "o", ms=diameter, mfc=colour, mec="black", mew=diameter / 9)
+            for text, drop, colour in ((panel.title, 0.16, INK), (panel.note, 0.3, MUTED)):
+                place = left / across, (bottom - drop) / down
+                figure.text(*place, plain(text, int(width * 16)), size=8, color=colour, parse_math=False)
+    return figure
+
+
+def plain(text: str, most: int) -> str:
+    """`text` on one line of at most `most` characters. Draw it with parse_math=False."""
+    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return text if len(text) <= most else "…" + text[1 - most :]
