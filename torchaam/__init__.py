@@ -12,7 +12,7 @@ _HOMES = {
     "Tracker": "inference.tracker",
     "Dataset": "data.dataset",
     "load_dataset": "data.loading",
-    "demo_dataset": "data.demo",
+    "demo_dataset": "data.synthetic.demo",
     "train": "training.train",
     "cross_validate": "training.crossvalidation",
     "InputError": "errors",

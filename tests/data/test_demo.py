@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from torchaam.data import demo
-from torchaam.data.demo import demo_dataset
-from torchaam.data.demo_shape import NAMES, random_shape
+from torchaam.data.synthetic import demo
+from torchaam.data.synthetic.demo import demo_dataset
+from torchaam.data.synthetic.shape import NAMES, random_shape
 from torchaam.errors import InputError
 
 

@@ -8,9 +8,8 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from torchaam.data import images
-from torchaam.data.images import find_images, image_size, read_image, to_grey
-from torchaam.data.orientation import inverse, turn_points
+from torchaam.data.images import find_images, header, image_size, read_image, to_pixels
+from torchaam.data.images.orientation import inverse, turn_points
 from torchaam.errors import InputError
 
 
@@ -84,7 +83,7 @@ def tiff_48(pixels, deflate):
 def test_sixteen_bit_colour_keeps_its_low_bytes(tmp_path, encode):
     pixels = noise(9, 14, 3).astype(np.uint16) * 15
     (tmp_path / "a").write_bytes(encode(pixels))
-    assert np.array_equal(read_image(tmp_path / "a"), to_grey(pixels))
+    assert np.array_equal(read_image(tmp_path / "a"), to_pixels(pixels))
 
 
 @pytest.mark.parametrize(
@@ -97,8 +96,8 @@ def test_every_form_of_a_colour_image_gives_one_grey(tmp_path, device, mode, nam
         rgb = np.array(image.convert("RGB"))
         forms = [str(tmp_path / name), image, rgb, torch.from_numpy(rgb).permute(2, 0, 1).to(device)]
         grey = read_image(tmp_path / name)
-        assert all(np.array_equal(to_grey(form), grey) for form in forms)
-    assert np.abs(to_grey(rgb.astype(float)) - grey).max() <= 0.51
+        assert all(np.array_equal(to_pixels(form), grey) for form in forms)
+    assert np.abs(to_pixels(rgb.astype(float)) - grey).max() <= 0.51
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -113,7 +112,7 @@ def test_pixels_and_points_turn_as_pillow_turns_them(tmp_path, orientation, suff
     with open(path, "rb") as file:
         image = Image.open(file)
         for _ in range(2):  # before and after Pillow has loaded it
-            assert image_size(image) == upright.shape and np.array_equal(to_grey(image), upright)
+            assert image_size(image) == upright.shape and np.array_equal(to_pixels(image), upright)
     turned = turn_points(np.array([[3, 2]]), pixels.shape, orientation)
     assert upright[turned[0, 1], turned[0, 0]] == pixels[2, 3]
     assert turn_points(turned, upright.shape, inverse(orientation)).tolist() == [[3, 2]]
@@ -134,33 +133,33 @@ def test_shrunk_jpeg_blocks_start_at_the_upright_corner(tmp_path, orientation, s
 @pytest.mark.parametrize("shrink", [2, 4, 8, 16, 32])
 def test_shrinking_rounds_block_means(shrink):
     pixels = noise(131, 203)
-    assert np.array_equal(to_grey(pixels, shrink), np.floor(block_means(pixels, shrink) + 0.5))
-    assert np.allclose(to_grey(pixels / 255, shrink), block_means(pixels / 255, shrink), atol=1e-5)
+    assert np.array_equal(to_pixels(pixels, shrink), np.floor(block_means(pixels, shrink) + 0.5))
+    assert np.allclose(to_pixels(pixels / 255, shrink), block_means(pixels / 255, shrink), atol=1e-5)
 
 
 def test_a_shrunk_image_keeps_two_rows():
-    assert to_grey(np.full((3, 40), 7, np.uint8), 8).tolist() == [[7] * 5] * 2
+    assert to_pixels(np.full((3, 40), 7, np.uint8), 8).tolist() == [[7] * 5] * 2
 
 
 def test_plain_grey_arrays_are_not_copied():
     pixels = noise(9, 14)
-    assert to_grey(pixels) is pixels
-    assert to_grey(pixels.T).flags.c_contiguous
+    assert to_pixels(pixels) is pixels
+    assert to_pixels(pixels.T).flags.c_contiguous
 
 
 def test_other_array_types(device):
-    assert to_grey(np.eye(2, dtype=bool)).tolist() == [[255, 0], [0, 255]]
-    assert to_grey(np.eye(2, dtype=np.int64) * -900).tolist() == [[-900, 0], [0, -900]]
+    assert to_pixels(np.eye(2, dtype=bool)).tolist() == [[255, 0], [0, 255]]
+    assert to_pixels(np.eye(2, dtype=np.int64) * -900).tolist() == [[-900, 0], [0, -900]]
     tensor = torch.ones(1, 5, 3, dtype=torch.bfloat16, device=device, requires_grad=True)
-    assert to_grey(tensor).shape == (5, 3)
+    assert to_pixels(tensor).shape == (5, 3)
     spoilt = np.array([[1, 3, np.nan], [np.inf, -np.inf, 2]])
-    assert to_grey(spoilt).tolist() == [[1, 3, 2], [3, 1, 2]] and np.isnan(spoilt[0, 2])
+    assert to_pixels(spoilt).tolist() == [[1, 3, 2], [3, 1, 2]] and np.isnan(spoilt[0, 2])
 
 
 @pytest.mark.parametrize("image", [np.zeros(5), np.zeros((1, 9)), np.zeros((5, 6, 7)), np.eye(3) * 1j, None])
 def test_bad_arrays_are_refused(image):
     with pytest.raises(InputError):
-        to_grey(image)
+        to_pixels(image)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp", ".pgm"])
@@ -177,7 +176,7 @@ def test_limits(tmp_path, monkeypatch):
     Image.fromarray(noise(9, 14)).save(tmp_path / "a.png")
     with pytest.raises(InputError, match="power of two"):
         read_image(tmp_path / "a.png", 3)
-    monkeypatch.setattr(images, "MAX_PIXELS", 100)
+    monkeypatch.setattr(header, "MAX_PIXELS", 100)
     with pytest.raises(InputError, match=r"a\.png.*14x9"):
         read_image(tmp_path / "a.png")
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import reference
-from torchaam.data.images import to_grey
+from torchaam.data.images import to_pixels
 from torchaam.ops.hog import Grid
 from torchaam.ops.images import HostImages, pack, pack_pyramid
 
@@ -89,5 +89,5 @@ def test_the_pyramid_shrinks_as_decoding_does(device):
     batch, levels = noise(3, 37, 50), [2, 0, 1]
     pyramid = pack_pyramid(torch.tensor(batch, device=device), torch.tensor(levels, device=device), 3)
     positions = torch.rand(3, 200, 2, generator=torch.Generator().manual_seed(0)).to(device) * 30
-    shrunk = pack([to_grey(image, 2**level) for image, level in zip(batch, levels)], device)
+    shrunk = pack([to_pixels(image, 2**level) for image, level in zip(batch, levels)], device)
     torch.testing.assert_close(pyramid.sample(positions), shrunk.sample(positions), atol=1e-3, rtol=0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from torchaam.data.formats.record import Record
 from torchaam.data.images import Header
-from torchaam.data.orientation import turn_box, turn_points
+from torchaam.data.images.orientation import turn_box, turn_points
 from torchaam.data.shapes import overshoot
 from torchaam.errors import InputError
 

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from torchaam.data.dataset import Dataset
-from torchaam.data.images import to_grey
+from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 
 _SAMPLE_BYTES = 1024  # read from the middle of a file; enough to tell most files of one size apart
@@ -81,7 +81,7 @@ def _copies(data: Dataset, rows: list[int]) -> list[list[int]]:
         lambda row: _digest(images[row]),
     )
     # A copy saved in another format has other bytes. Equal labels point it out, so few are decoded.
-    resaved = _agreeing(rows, lambda row: points[row].tobytes(), lambda row: _digest(to_grey(images[row])))
+    resaved = _agreeing(rows, lambda row: points[row].tobytes(), lambda row: _digest(to_pixels(images[row])))
     return alike + resaved
 
 

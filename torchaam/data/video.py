@@ -24,6 +24,27 @@ class Frame(NamedTuple):
     image: np.ndarray | Path  # upright; from a video, RGB (H, W, 3), or uint16 (H, W) for deep grey
 
 
+class FrameRecord(NamedTuple):
+    number: int
+    name: str
+    time: float
+    image: np.ndarray | Path | None
+    problem: str
+
+
+def all_frames(path: PathLike, start: int = 0, square_pixels: bool = True) -> Iterator[FrameRecord]:
+    for number, frame in enumerate(read_frames(path)):
+        if number >= start:
+            yield FrameRecord(number, *frame, "")
+
+
+def frame_count(path: PathLike) -> int | None:
+    if not _is_file(path):
+        return len(find_images(path))
+    with _video_stream(path) as stream:
+        return stream.frames or None
+
+
 def read_frames(path: PathLike) -> Iterator[Frame]:
     """One at a time, from a video file, or from a folder's or a glob's images in natural order."""
     if not _is_file(path):

@@ -15,7 +15,7 @@ from torchaam.data.formats.plain_csv import SCALE_COLUMN, csv_header, csv_rows
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.formats.text import write_text
 from torchaam.data.images import Header, image_size, image_stem, read_header
-from torchaam.data.orientation import inverse, turn_box, turn_points
+from torchaam.data.images.orientation import inverse, turn_box, turn_points
 from torchaam.data.paths import PathLike, relative_names, seen_from, some
 from torchaam.data.shapes import tight_boxes
 from torchaam.errors import InputError

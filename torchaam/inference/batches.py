@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.data.images import image_size, to_grey
+from torchaam.data.images import image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.inference import search
 from torchaam.inference.crops import Crops, cut_all
@@ -36,7 +36,7 @@ def fit_objects(
     device, sizes = cascade.templates.device, box_sizes(boxes)
     if device.type == "cpu" and sizes.max() < 2 * cascade.resolution and all(map(_is_ready, images)):
         # The kernel reads such arrays in place, so nothing is cut or copied.
-        packed = pack([to_grey(image) for image in images], device)
+        packed = pack([to_pixels(image) for image in images], device)
         if len(boxes) == 1 or (pinned is None and cascade.is_all_fused(starts.shape[1])):
             return cascade.refine(packed, starts, pinned, resume), {}
         batches = spans(len(boxes), cascade.batch_size(starts.shape[1]))
@@ -91,7 +91,7 @@ def searched(
 def overview(image: Any) -> tuple[np.ndarray, int]:
     """The grey image, shrunk to a size that is enough for finding objects, and the factor."""
     factor = 2 ** max(0, (max(image_size(image)) // _SCANNED_SIDE).bit_length() - 1)
-    return to_grey(image, factor), factor
+    return to_pixels(image, factor), factor
 
 
 def enlarged(points: Tensor, factor: Tensor | int) -> Tensor:  # (..., 2)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.data.images import crop, image_size, to_grey
+from torchaam.data.images import crop, image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.ops.boxes import box_sizes
 from torchaam.ops.threads import parallel, spans
@@ -81,7 +81,7 @@ def _cut(image: Any, windows: list[list[float]], factors: list[int], small: int)
     try:
         if not isinstance(image, np.ndarray | Tensor):
             done = min(factors)
-            image = to_grey(image, done)
+            image = to_pixels(image, done)
         return [_window(image, window, factor, done, small) for window, factor in zip(windows, factors)]
     except InputError as error:
         return [Crop(_BLANK, problem=str(error))] * len(windows)
@@ -91,13 +91,13 @@ def _window(image: Any, window: list[float], factor: int, done: int, small: int)
     step = factor // done
     height, width = image_size(image)
     if factor == 1 and height * width <= small:
-        return Crop(to_grey(image))
+        return Crop(to_pixels(image))
     edges = []
     for low, high, side in ((window[0], window[2], width // step), (window[1], window[3], height // step)):
         start = max(min(int(low // factor), side - _LEAST), 0)
         edges.append((start * step, max(int(high // factor) + 2, start + _LEAST) * step))
     (left, right), (top, bottom) = edges
-    pixels = to_grey(crop(image, left, top, right, bottom), step)
+    pixels = to_pixels(crop(image, left, top, right, bottom), step)
     if pixels.base is not None and pixels.size < height * width / 2:
         pixels = pixels.copy()  # a view would keep the whole image alive
     return Crop(pixels, factor, (left * done + (factor - 1) / 2, top * done + (factor - 1) / 2))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchaam.data.images import to_grey
+from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 from torchaam.inference import arguments
 from torchaam.inference.aam import AAM
@@ -55,7 +55,7 @@ class Tracker:
             pinned: landmarks to hold in this frame, as for `AAM.fit`. Indices or a mask without `points`
                 hold them where they last were.
         """
-        grey, is_told = [to_grey(frame)], points is not None or box is not None
+        grey, is_told = [to_pixels(frame)], points is not None or box is not None
         if pinned is not None and points is None:
             last = None if self._last is None else self._last.cpu().numpy()
             pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))

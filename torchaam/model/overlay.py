@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageColor
 
-from torchaam.data.images import image_size, to_grey
+from torchaam.data.images import image_size, to_pixels
 from torchaam.files import atomic
 
 GOOD, DOUBTFUL, LABEL = "#2ee6a8", "#ff5a47", "#ffd23f"  # a fit that is ok, one that is not, and a label
@@ -31,7 +31,7 @@ def overlay(image: Any, points: Any, ok: Any = None, longest: int | None = LONGE
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,):
         pixels = np.array(Image.fromarray(image).reduce(shrink))
     else:
-        grey = to_grey(image, shrink)
+        grey = to_pixels(image, shrink)
         pixels = np.repeat((grey if grey.dtype == np.uint8 else stretched(grey))[..., None], 3, 2)
     shapes = (on_host(points) + 0.5) / shrink - 0.5
     shapes = shapes[None] if shapes.ndim == 2 else shapes

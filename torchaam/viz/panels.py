@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from torchaam.data.images import image_size, to_grey
+from torchaam.data.images import image_size, to_pixels
 from torchaam.data.shapes import tight_boxes
 from torchaam.errors import InputError
 from torchaam.model.overlay import GOOD, dot_radius, on_host, stretched
@@ -59,7 +59,7 @@ def closeup(
         bounds = np.array(image_size(image)[::-1])
         corner, step = _window(np.concatenate(list(marks.values())), bounds, size)
         shrink = 2 ** max(0, int(step).bit_length() - 1)
-        grey = to_grey(image, shrink)
+        grey = to_pixels(image, shrink)
     except InputError:
         return Panel(np.full(size[::-1], 40, np.uint8), {}, title, "the image cannot be read")
     low, high = corner / shrink, (corner + size * step) / shrink

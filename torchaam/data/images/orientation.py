@@ -20,10 +20,10 @@ def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
 
 
 def turn_pixels(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """An upright view of stored `pixels` (H, W)."""
+    """An upright view of stored `pixels` (H, W) or (H, W, C)."""
     flip_x, flip_y, swap = TURNS[orientation]
     pixels = pixels[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
-    return pixels.T if swap else pixels
+    return pixels.swapaxes(0, 1) if swap else pixels
 
 
 def turn_points(points: np.ndarray, size: tuple[int, int], orientation: int) -> np.ndarray:

@@ -7,9 +7,9 @@ import torch
 from PIL import Image
 
 from torchaam.data.dataset import Dataset
-from torchaam.data.demo_canvas import Canvas
-from torchaam.data.demo_face import paint_portrait
-from torchaam.data.demo_shape import NAMES, random_shape
+from torchaam.data.synthetic.canvas import Canvas
+from torchaam.data.synthetic.face import paint_portrait
+from torchaam.data.synthetic.shape import NAMES, random_shape
 from torchaam.errors import InputError
 
 _COUNTS = {"train": 200, "test": 50}

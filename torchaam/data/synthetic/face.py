@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from torchaam.data.demo_canvas import Canvas
+from torchaam.data.synthetic.canvas import Canvas
 
 _DOWN = np.array([0.0, 1.0])
 _ANGLES = np.linspace(-np.pi, np.pi, 1024)

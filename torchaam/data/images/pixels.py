@@ -1,0 +1,46 @@
+"""Decoded arrays in the one form that the library uses: (H, W) or RGB (H, W, 3), uint8 or float32."""
+
+import numpy as np
+from PIL import Image
+
+from torchaam.errors import InputError
+from torchaam.ops.colour import LUMA
+
+_LUMA = np.array(LUMA, np.float32)
+
+
+def plain_pixels(array: np.ndarray, colour: bool) -> np.ndarray:
+    """From real numbers (H, W) or (H, W, C), with C from 1 to 4. Alpha is dropped."""
+    if array.dtype.kind not in "buif":
+        raise InputError(f"an image holds real numbers, not {array.dtype}")
+    if array.dtype == bool:
+        array = array * np.uint8(255)
+    if array.ndim == 3 and array.shape[2] < 3:
+        array = array[..., 0]
+    if array.ndim == 3 and colour:
+        array = array[..., :3]
+    to_luma = array.ndim == 3 and not colour
+    if array.dtype == np.uint8:
+        return np.array(Image.fromarray(array).convert("L")) if to_luma else array
+    with np.errstate(over="ignore", invalid="ignore"):
+        pixels = array.astype(np.float32, copy=False)
+        if to_luma:
+            pixels = pixels[..., 0] * _LUMA[0] + pixels[..., 1] * _LUMA[1] + pixels[..., 2] * _LUMA[2]
+    if array.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
+        known = pixels[finite] if finite.any() else np.zeros(1, np.float32)
+        pixels = np.nan_to_num(pixels, nan=known.mean(dtype=float), posinf=known.max(), neginf=known.min())
+    return pixels
+
+
+def shrunk(pixels: np.ndarray, shrink: int) -> np.ndarray:
+    """The means of whole `shrink` x `shrink` blocks, C-contiguous and at least 2 x 2."""
+    if shrink == 1:
+        return np.require(pixels, requirements=["C", "W"])
+    if pixels.ndim == 3 and pixels.dtype != np.uint8:  # Pillow has no mode for float colour
+        return np.stack([shrunk(pixels[..., channel], shrink) for channel in range(3)], axis=2)
+    height, width = pixels.shape[:2]
+    if min(height, width) < 2 * shrink:
+        padding = (0, max(0, 2 * shrink - height)), (0, max(0, 2 * shrink - width)), (0, 0)
+        return shrunk(np.pad(pixels, padding[: pixels.ndim], mode="edge"), shrink)
+    whole_blocks = (0, 0, width - width % shrink, height - height % shrink)
+    return np.array(Image.fromarray(pixels).reduce(shrink, whole_blocks))
