@@ -60,7 +60,7 @@ def test_track_a_folder_and_then_its_video(checkpoint, folder, test_faces, devic
 
 def test_export_hands_the_model_and_a_free_path_to_the_exporter(checkpoint, monkeypatch):
     monkeypatch.setattr(
-        "torchaam.cli.export.export_onnx", lambda aam, path: path.write_text(str(len(aam.names)))
+        "torchaam.cli.commands.export.export_onnx", lambda aam, path: path.write_text(str(len(aam.names)))
     )
     statuses = [
         main(["export", f"checkpoint={checkpoint}", f"out={out}"]) for out in ("a", "a/model.onnx", "b.onnx")

@@ -1,1 +1,1 @@
-"""The commands."""
+"""The command line: settings, result folders and processes. The commands themselves are in `commands`."""

@@ -13,7 +13,7 @@ from torchaam import __version__
 from torchaam.configs import CONF
 from torchaam.errors import InputError
 
-# A command is conf/NAME.yaml and cli/NAME.py, whose run(settings) returns the exit status.
+# A command is conf/NAME.yaml and cli/commands/NAME.py.
 COMMANDS = {
     "train": "train a model on labelled images",
     "evaluate": "score a model on labelled images",
@@ -72,7 +72,7 @@ def _run(command: str, options: argparse.Namespace) -> int:
     from torchaam.cli.console import say
     from torchaam.cli.results import spread
 
-    run, status = import_module(f"torchaam.cli.{command}").run, 0
+    run, status = import_module(f"torchaam.cli.commands.{command}").run, 0
     with processes.joined(allowed=command in _DISTRIBUTED), spread(runs, options.multirun):
         for number, (overrides, settings) in enumerate(zip(jobs, runs)):
             if options.multirun:
