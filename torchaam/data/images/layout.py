@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from torchaam.data.images.opening import pages_of
 from torchaam.errors import InputError
 
 _CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
@@ -39,13 +40,17 @@ def crop(image: Any, left: int, top: int, right: int, bottom: int) -> Any:
 def as_image_list(images: Any, count: int | None = None, exact: bool = False) -> Sequence[Any]:
     """One image or many, as a sequence of images. A batch on a GPU is returned as it is.
 
+    A file of several pages is a batch, as an array of them would be.
     `count` is the number of boxes or objects, if known. They may all lie in one image, unless `exact`.
     """
     if isinstance(images, list | tuple):
         return images
     if is_array(images):
         return _split(images, count, exact)
-    if isinstance(images, str | os.PathLike | Image.Image):
+    if isinstance(images, str | os.PathLike):
+        pages = pages_of(images)
+        return pages if len(pages) > 1 and count in (None, len(pages)) else [images]
+    if isinstance(images, Image.Image):
         return [images]
     if not isinstance(images, Iterable):
         raise InputError(f"images must be arrays, tensors, PIL images or paths, not {type(images).__name__}")

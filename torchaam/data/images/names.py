@@ -9,8 +9,18 @@ from pathlib import Path
 
 from torchaam.data.paths import PathLike
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".pnm", ".webp", ".dcm", ".dicom"}
+ONE_PAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"}
+    | {".bmp", ".dib", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".tga", ".pcx", ".qoi"}
+)
+IMAGE_SUFFIXES = ONE_PAGE_SUFFIXES | (
+    {".png", ".apng", ".gif", ".webp", ".avif", ".heic", ".heif", ".hif"}
+    | {".tif", ".tiff", ".btf", ".dcm", ".dicom", ".dic", ".ima"}
+)
+# Many of these are TIFF files inside, whose first page is only a small preview.
+CAMERA_RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mrw", ".nef"}
+    | {".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
 )
 _PAGE = re.compile(r"(.+)#page([0-9]{1,9})(\.\w+)?", re.DOTALL)
 
@@ -45,6 +55,12 @@ def locate(path: PathLike) -> tuple[str, int | None]:
 def image_file(path: PathLike) -> Path:
     """The file on disk that holds the image or page `path`."""
     return Path(locate(path)[0])
+
+
+def file_version(path: str) -> tuple[int, ...]:
+    """A cache key that changes when the file does."""
+    status = os.stat(path)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def image_exists(path: PathLike) -> bool:

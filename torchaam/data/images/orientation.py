@@ -1,6 +1,10 @@
 """EXIF orientation, applied alike to pixels and to points."""
 
+import struct
+from typing import Any
+
 import numpy as np
+from PIL import ExifTags, Image
 
 # From stored to upright: flip x, flip y, then swap the axes.
 TURNS = {
@@ -13,6 +17,20 @@ TURNS = {
     7: (True, True, True),
     8: (True, False, True),
 }
+_METADATA = frozenset({"exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"})
+
+
+def orientation_in(info: dict[Any, Any]) -> int:
+    """The orientation in a Pillow image's `info`: that of EXIF, else that of XMP, else 1."""
+    if _METADATA.isdisjoint(info):
+        return 1
+    blank = Image.Image()  # getexif() on the image itself would decode a PNG
+    blank.info = info
+    try:
+        orientation = blank.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, TypeError, OSError, struct.error):  # viewers show such a file as stored
+        return 1
+    return int(orientation) if orientation in TURNS else 1
 
 
 def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:

@@ -3,13 +3,26 @@
 import numpy as np
 from PIL import Image
 
+from torchaam.data.images.orientation import turn_pixels
 from torchaam.errors import InputError
 from torchaam.ops.colour import LUMA
 
 _LUMA = np.array(LUMA, np.float32)
 
 
-def plain_pixels(array: np.ndarray, colour: bool) -> np.ndarray:
+def finished(stored: np.ndarray, orientation: int, shrink: int, colour: bool) -> np.ndarray:
+    """What `read_image` gives, from the array that a decoder gave."""
+    return shrunk(turn_pixels(_plain(stored, colour), orientation), shrink)
+
+
+def inverted(pixels: np.ndarray, bits: int) -> np.ndarray:
+    """For files in which larger values are darker. Whole numbers keep the range that `bits` gives."""
+    if pixels.dtype.kind == "u":
+        return (2**bits - 1) - pixels
+    return -pixels if pixels.dtype.kind == "f" else ~pixels
+
+
+def _plain(array: np.ndarray, colour: bool) -> np.ndarray:
     """From real numbers (H, W) or (H, W, C), with C from 1 to 4. Alpha is dropped."""
     if array.dtype.kind not in "buif":
         raise InputError(f"an image holds real numbers, not {array.dtype}")
