@@ -11,7 +11,7 @@ from torchaam.data.images.names import (
     page_name,
     split_page,
 )
-from torchaam.data.images.reading import image_size, read_header, read_image, to_pixels
+from torchaam.data.images.reading import image_size, page_interval, read_header, read_image, to_pixels
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -26,6 +26,7 @@ __all__ = [
     "image_size",
     "image_stem",
     "list_images",
+    "page_interval",
     "page_name",
     "read_header",
     "read_image",

@@ -1,5 +1,6 @@
 """Image files and arrays as upright pixels."""
 
+import math
 import os
 from typing import Any
 
@@ -8,7 +9,7 @@ from PIL import Image
 
 from torchaam.data.images.header import MAX_PIXELS, Header, ImageFile, checked_size
 from torchaam.data.images.layout import channels_first, is_array
-from torchaam.data.images.opening import blamed, open_page
+from torchaam.data.images.opening import blamed, open_file, open_page
 from torchaam.data.images.pillow import PillowImage
 from torchaam.data.images.pixels import finished
 from torchaam.data.images.tiff import TiffFile
@@ -32,6 +33,13 @@ def read_image(path: PathLike, shrink: int = 1, colour: bool = False) -> np.ndar
 def read_header(path: PathLike) -> Header:
     with open_page(path) as (file, page):
         return file.header(page)
+
+
+def page_interval(file: PathLike) -> float | None:
+    """Seconds from one page of a stack or animation to the next, if the file says."""
+    with blamed(file), open_file(os.fspath(file)) as opened:
+        interval = opened.interval
+        return interval if interval and 0 < interval < math.inf else None
 
 
 def to_pixels(image: Any, shrink: int = 1, colour: bool = False) -> np.ndarray:

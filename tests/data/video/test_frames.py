@@ -1,10 +1,12 @@
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
-from torchaam.data.video import USUAL_RATE, frame_rate, read_frames, video_encoder
+from torchaam.data.video import USUAL_RATE, all_frames, frame_count, frame_rate, read_frames, video_encoder
 from torchaam.errors import InputError
 
 av = pytest.importorskip("av")
@@ -88,3 +90,36 @@ def test_failure_keeps_the_old_file(tmp_path):
         with pytest.raises(InputError, match=reason), video_encoder(tmp_path / name, rate):
             pass
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+@pytest.mark.parametrize("name, width", [("a.mp4", 32), ("a.mkv", 48), ("a.mov", 96)])
+def test_pixels_that_are_not_square_are_stretched_as_a_player_does(tmp_path, name, width, turns):
+    stored = np.array(Image.fromarray(picture()).resize((width, 48)))
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream("h264", rate=30, width=width, height=48)
+        stream.codec_context.sample_aspect_ratio = Fraction(64, width)
+        stream.set_display_rotation(90 * turns)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, "rgb24")) + stream.encode())
+    assert_alike(next(read_frames(tmp_path / name)).image, np.rot90(picture(), turns))
+    assert_alike(next(read_frames(tmp_path / name, square_pixels=False)).image, np.rot90(stored, turns))
+
+
+def test_a_tiff_stack_is_a_video(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    stack, path = np.arange(6 * 20 * 30, dtype=np.uint16).reshape(6, 20, 30), tmp_path / "a.tif"
+    tifffile.imwrite(path, stack, imagej=True, metadata={"axes": "TYX", "finterval": 0.5})
+    names, times, images = zip(*read_frames(path))
+    assert names == tuple("012345") and times == (0, 0.5, 1, 1.5, 2, 2.5) and np.array_equal(images, stack)
+    assert frame_count(path) == 6 and frame_rate(path) == 2
+    path.write_bytes(path.read_bytes()[: 4 * stack[0].nbytes])
+    records = list(all_frames(path, start=2))
+    assert [(each.number, "ends early" in each.problem) for each in records] == list(
+        zip(range(2, 6), [False, True, True, True])
+    )
+
+
+def test_a_gif_has_its_own_times(tmp_path):
+    first, *rest = (Image.fromarray(picture(level)) for level in (50, 100, 150))
+    first.save(tmp_path / "a.gif", save_all=True, append_images=rest, duration=[100, 300, 100])
+    assert [frame.time for frame in read_frames(tmp_path / "a.gif")] == pytest.approx([0, 0.1, 0.4])

@@ -1,0 +1,146 @@
+"""The frames of a video, a stack of pages or a folder of images."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchaam.data.images import MAX_PIXELS, find_images, page_interval, read_image
+from torchaam.data.images.finding import is_image_file
+from torchaam.data.paths import PathLike, relative_names, some, suffix_of
+from torchaam.data.video.demuxing import demuxer_of
+from torchaam.data.video.encoding import CODECS
+from torchaam.data.video.pyav import USUAL_RATE, import_av, stream_rate, thread_count, video_stream
+from torchaam.data.video.timeline import timeline
+from torchaam.errors import InputError
+
+
+class Frame(NamedTuple):
+    name: str  # the file's in a folder; otherwise the frame's number from 0
+    time: float  # seconds from the first frame
+    image: np.ndarray | Path  # upright: RGB (H, W, 3), or (H, W) for deep grey and for a grey stack
+
+
+class FrameRecord(NamedTuple):
+    number: int  # from 0; damaged and missing frames count too
+    name: str
+    time: float
+    image: np.ndarray | Path | None  # None if there is a problem
+    problem: str = ""
+
+
+def read_frames(path: PathLike, square_pixels: bool = True) -> Iterator[Frame]:
+    """The good frames, one at a time. If any were damaged or missing, an `InputError` then names them."""
+    bad: dict[str, list[int]] = {}
+    for record in all_frames(path, square_pixels=square_pixels):
+        if record.image is None:
+            bad.setdefault(record.problem, []).append(record.number)
+        else:
+            yield Frame(record.name, record.time, record.image)
+    if bad:
+        reasons = "; ".join(f"{some(_runs(numbers))}: {problem}" for problem, numbers in bad.items())
+        count = sum(map(len, bad.values()))
+        raise InputError(f"{path}: {count} of {record.number + 1} frames could not be read ({reasons})")
+
+
+def all_frames(path: PathLike, start: int = 0, square_pixels: bool = True) -> Iterator[FrameRecord]:
+    """A record for every frame from number `start` on, whether it is good, damaged or missing.
+
+    Frames whose pixels are not square are stretched in width as a player does, unless not `square_pixels`.
+    """
+    if _is_video(path):
+        yield from _video_frames(path, start, square_pixels)
+        return
+    files, rate, is_stack = _images(path), frame_rate(path), _is_file(path)
+    names = relative_names(files)
+    for number in range(start, len(files)):
+        if is_stack:
+            yield FrameRecord(number, str(number), number / rate, *_page(files[number]))
+        else:
+            yield FrameRecord(number, names[number], number / rate, files[number])
+
+
+def frame_rate(path: PathLike) -> float:
+    """Frames a second."""
+    if _is_video(path):
+        with video_stream(path) as stream:
+            return stream_rate(stream)
+    interval = page_interval(os.path.expanduser(path)) if _is_file(path) else None
+    return 1 / interval if interval else USUAL_RATE
+
+
+def frame_count(path: PathLike) -> int | None:
+    """As the file declares it, for a progress bar; None if it does not."""
+    if not _is_video(path):
+        return len(_images(path, quiet=True))
+    with video_stream(path) as stream:
+        return demuxer_of(stream).declared_count()
+
+
+def _is_file(path: PathLike) -> bool:
+    return os.path.isfile(os.path.expanduser(path))
+
+
+def _is_video(path: PathLike) -> bool:
+    """A GIF counts as one, since its frames have times of their own."""
+    return _is_file(path) and (suffix_of(path) == ".gif" or not is_image_file(os.path.expanduser(path)))
+
+
+def _images(path: PathLike, quiet: bool = False) -> list[Path]:
+    if suffix_of(path) in CODECS and not os.path.isdir(path):
+        raise InputError(f"{path}: no such file")
+    return find_images(path, quiet)
+
+
+def _page(page: Path) -> tuple[np.ndarray | None, str]:
+    try:
+        return read_image(page, colour=True), ""
+    except InputError as error:
+        return None, str(error).removeprefix(f"{page}: ")
+
+
+def _video_frames(path: PathLike, start: int, square_pixels: bool) -> Iterator[FrameRecord]:
+    """Frames before `start` are decoded too: a seek could not tell the numbers that an unbroken run gives."""
+    number = -1
+    with video_stream(path) as stream:
+        convert = _converter(float(stream.sample_aspect_ratio or 1) if square_pixels else 1)
+        for number, (time, frame, problem) in enumerate(timeline(stream)):
+            if number >= start:
+                yield FrameRecord(number, str(number), time, None if problem else convert(frame), problem)
+    if number < 0:
+        raise InputError(f"{path}: the video has no frames")
+
+
+def _converter(aspect: float) -> Callable[[Any], np.ndarray]:
+    """From an av.VideoFrame to upright pixels. `aspect` is a stored pixel's width over its height."""
+    scaler, threads = import_av().video.reformatter.VideoReformatter(), thread_count()
+
+    def convert(frame: Any) -> np.ndarray:
+        is_deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
+        width = round(frame.width * aspect)
+        if not 2 <= width <= MAX_PIXELS // frame.height:  # the aspect is nonsense
+            width = frame.width
+        form = "gray16le" if is_deep else "rgb24"
+        return _upright(scaler.reformat(frame, width, format=form, threads=threads).to_ndarray(), frame)
+
+    return convert
+
+
+def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:
+    """Phones store frames as the sensor lies, with a matrix that turns them for display."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5]  # shown x = a x + c y, and y = b x + d y
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return np.ascontiguousarray(pixels)
+
+
+def _runs(numbers: list[int]) -> list[str]:
+    """[3, 4, 5, 9] as ["3 to 5", "9"]."""
+    known = set(numbers)
+    firsts = [number for number in numbers if number - 1 not in known]
+    lasts = [number for number in numbers if number + 1 not in known]
+    return [f"{first} to {last}" if last > first else str(first) for first, last in zip(firsts, lasts)]
