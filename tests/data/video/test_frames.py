@@ -35,6 +35,16 @@ def test_round_trip(name, tmp_path, monkeypatch):
     assert [int(frame.image[8, 8, 0]) for frame in frames] == pytest.approx(range(50, 250, 40), abs=10)
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.webm"])
+def test_frames_are_written_at_their_times(name, tmp_path):
+    with video_encoder(tmp_path / name, 10) as append:
+        for time in (0, 0.1, 0.25, 0.9, 0.9, None):
+            append(picture(), time)
+    assert [frame.time for frame in read_frames(tmp_path / name)] == pytest.approx(
+        [0, 0.1, 0.25, 0.9, 0.905, 1.005]
+    )
+
+
 def test_odd_and_changing_sizes(tmp_path):
     with video_encoder(tmp_path / "a.mp4", 29.97) as append:
         append(picture(height=47, width=63))

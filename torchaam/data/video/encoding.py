@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,15 @@ from torchaam.errors import InputError
 from torchaam.files import atomic
 
 CODECS = {".mp4": "h264", ".mov": "h264", ".mkv": "h264", ".avi": "h264", ".webm": "libvpx-vp9"}
+_TICKS = 20  # to a frame, so that times at a variable rate are kept to a fortieth of one
 
 
 @contextmanager
-def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that appends an RGB uint8 (H, W, 3) frame. All are scaled to the first one's size."""
+def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[..., None]]:
+    """Yield `append(pixels, time=None)`, which takes RGB uint8 (H, W, 3) and scales it to the first's size.
+
+    `time` is in seconds. Without it, a frame follows the one before at `rate`.
+    """
     av, codec = import_av(), CODECS.get(Path(path).suffix.lower())
     if codec is None:
         raise InputError(f"{path}: a video's name must end in one of {', '.join(CODECS)}")
@@ -25,19 +30,31 @@ def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[[np.ndarray]
         raise InputError(f"{path}: the frame rate must be from 0.01 to 10,000, not {rate}")
     with atomic(path) as partial, av.open(partial.absolute(), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(rate).limit_denominator(1001))
-        stream.pix_fmt, stream.thread_count, count = "yuv420p", thread_count(), 0
+        stream.pix_fmt, stream.thread_count = "yuv420p", thread_count()
+        step = 1 if container.format.name == "avi" else _TICKS  # AVI stores a chunk for every tick
+        tick = stream.codec_context.time_base = 1 / (stream.codec_context.framerate * step)
+        last: int | None = None
 
-        def append(pixels: np.ndarray) -> None:
-            nonlocal count
+        def write(frame: Any) -> None:
+            for packet in stream.encode(frame):
+                packet.duration = step  # or the last frame would last one tick
+                container.mux(packet)
+
+        def append(pixels: np.ndarray, time: float | None = None) -> None:
+            nonlocal last
             # Players need even sides, since colour is stored at half the size.
             pixels = np.pad(pixels, [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)], "edge")
-            if not count:
+            if last is None:
                 stream.height, stream.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame.pts, count = count, count + 1
-            container.mux(stream.encode(frame))
+            if time is None:
+                last = 0 if last is None else last + step
+            else:  # an encoder refuses times that do not rise
+                last = max(round(time / tick), 0 if last is None else last + 1)
+            frame.pts, frame.time_base = last, tick
+            write(frame)
 
         yield append
-        if not count:
+        if last is None:
             raise InputError(f"{path}: no frames to write")
-        container.mux(stream.encode())
+        write(None)
