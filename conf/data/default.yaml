@@ -1,4 +1,4 @@
-path: null  # an annotation file or a folder of them; by default the generated demo set
+path: null  # an annotation file, a folder of them, or a list to join; by default the generated demo set
 images: null  # the folder of images, where they are not found near the annotations
 boxes: null  # a CSV of image,left,top,right,bottom
 groups: null  # the person or specimen: a CSV of image,group, or a regular expression on the path
@@ -7,6 +7,9 @@ origin: null  # the coordinate of the first pixel
 exif: null  # whether turned photographs were labelled as stored or upright
 y_axis: null  # up or down
 curves: false  # add the curve points of a .tps file to its landmarks
+placeholders: true  # take 0,0 and the like as not labelled; false takes all coordinates as they stand
+repeats: null  # of an object that is labelled twice, use the first, the last, their mean or all
+skip_missing: false  # go on without the objects whose image is missing or cannot be opened
 split: all  # which of the splits is used, if there are any
 splits: {}  # per name, a regular expression that the paths of its images match
 count: null  # images in the demo set

@@ -137,7 +137,7 @@ def test_origin_and_y_axis_settings(load):
         ("a.pts", PTS.replace(":  3", ": 4"), "n_points is 4"),
         ("a.pts", PTS.replace("31 6", "31 six"), "line 5: 'six'"),
         ("a.pts", "", "no points"),
-        ("a.pts", PTS.encode("utf-16"), "UTF-8"),
+        ("a.pts", b"\x89PNG\r\n\x1a\n\0\0", "not text"),
         ("x.tps", TPS.replace("LM=3", "LM=4"), "LM=4, but 3"),
         ("x.tps", TPS.replace("LM=3", "LM3=3"), "3D"),
         ("x.tps", TPS + TPS[5:], "LM= missing"),

@@ -122,11 +122,19 @@ def test_deeplabcut_project(make, tmp_path):
         load_dataset(tmp_path)
 
 
-def test_pts_label_the_stored_pixels_unless_told_otherwise(make):
-    path = make("a.jpg", "a.pts", orientation=6)
-    data = load_dataset(path)
-    assert data.points[0].tolist() == [[49 - y, x] for x, y in POINTS] and "exif=stored" in data.notes[0]
+def test_labels_that_fit_only_the_stored_pixels_are_read_so(make):
+    points = POINTS + np.array([50, 0])
+    data = load_dataset(make("a.jpg", "a.pts", points=points, orientation=6))
+    assert data.points[0].tolist() == [[49 - y, x] for x, y in points] and "exif=stored" in data.notes[0]
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_pts_that_fit_both_ways_need_the_setting(make, orientation):
+    path = make("a.jpg", "a.pts", orientation=orientation)
+    with pytest.raises(InputError, match="exif=upright"):
+        load_dataset(path)
     assert load_dataset(path, exif="upright").points[0].tolist() == POINTS.tolist()
+    assert load_dataset(path, exif="stored").points[0].tolist() != POINTS.tolist()
 
 
 def test_doubtful_orientation_is_refused(make):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from torchaam.data.dataset import Dataset
 from torchaam.data.loading import load_dataset
-from torchaam.data.writing import WRITE_FORMATS, csv_header, csv_rows, write_dataset
+from torchaam.data.writing import WRITE_FORMATS, csv_header, csv_rows, image_folder, write_dataset
 from torchaam.errors import InputError
 
 words = st.text("aB1 ,;'\"&<=+-@#ü字_", min_size=1, max_size=6).filter(lambda word: word == word.strip())
@@ -85,8 +85,9 @@ def test_predictions_read_back(data, tmp_path, device):
     }
     (out,) = write_dataset(replace(data, points=data.points.to(device)), tmp_path / "p.csv", "csv", columns)
     rows = list(csv.reader(out.read_text().splitlines()))
-    assert rows[0][:3] + rows[0][-3:] == ["image", "x0", "y0", "y11", "confidence", "error"]
-    assert rows[1][0] == "'=1+1.jpg" and rows[2] == ["b.jpg", *[""] * 25, "'@bad, file"]
+    assert rows[0][:3] + rows[0][-4:] == ["image", "x0", "y0", "y11", "confidence", "error", "folder"]
+    assert rows[1][0] == "'=1+1.jpg" and rows[2] == ["b.jpg", *[""] * 25, "'@bad, file", "images"]
+    columns["folder"] = [image_folder(data.paths, tmp_path)] * 3
     images = [path.name for path in data.paths]
     assert out.read_text() == csv_header(12, list(columns)) + csv_rows(images, data.points, columns)
     back = load_dataset(out)

@@ -16,23 +16,31 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.errors import InputError
 
-_LOADING = ("images", "boxes", "groups", "format", "origin", "exif", "y_axis", "curves")
+# The settings that go to `load_dataset`, with their defaults.
+_LOADING = dict.fromkeys(("images", "boxes", "groups", "format", "origin", "exif", "y_axis", "repeats")) | {
+    "curves": False,
+    "placeholders": True,
+    "skip_missing": False,
+}
 
 
 def dataset_of(config: dict[str, Any]) -> Dataset:
-    options = {
-        name: config[name] for name in _LOADING if config[name] not in (None, False) or name == "origin"
-    }
+    options = {name: config[name] for name, default in _LOADING.items() if config[name] is not default}
     if config["path"] is None:
-        data = _demo(config, [name for name, value in options.items() if value is not None])
+        data = _demo(config, list(options))
     elif config["count"] is not None:
         raise InputError("data.count sets the size of the demo set, so it does not go with data.path")
     elif config["splits"] and config["split"] != "all":
         data = _split(config, options)
     else:
         data = torchaam.load_dataset(config["path"], **options)
-    say(f"{config['path'] or 'The demo set'}: {len(data)} objects of {len(data.names)} landmarks")
+    say(f"{_title(config)}: {len(data)} objects of {len(data.names)} landmarks")
     return data
+
+
+def _title(config: dict[str, Any]) -> str:
+    path = config["path"] or "The demo set"
+    return ", ".join(map(str, path)) if isinstance(path, list) else str(path)
 
 
 def _demo(config: dict[str, Any], given: list[str]) -> Dataset:
@@ -55,7 +63,7 @@ def _split(config: dict[str, Any], options: dict[str, Any]) -> Dataset:
     paths = [Path(os.path.abspath(path)).as_posix() for path in whole.paths]
     data = whole.subset([row for row, path in enumerate(paths) if search(path)])
     if not len(data):
-        raise InputError(f"{config['path']}: no image belongs to data.split={name}; data.split=all takes all")
+        raise InputError(f"{_title(config)}: no image belongs to data.split={name}; data.split=all takes all")
     say(f"data.split={name} holds {len(data)} of {len(whole)} objects")
     if boxes is None:
         return data

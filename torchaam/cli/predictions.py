@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from torchaam.data.writing import csv_header, csv_rows
+from torchaam.data.writing import csv_header, csv_rows, titled
 from torchaam.files import atomic
 from torchaam.inference.fit import OK
 
@@ -36,9 +36,7 @@ def prediction_writer(folder: Path) -> Iterator[Callable[[Sequence[str], Tensor,
 
         def append(names: Sequence[str], points: Tensor, columns: dict[str, Any]) -> None:
             if not file.tell():
-                each = [f"{_EACH}{landmark}" for landmark in range(points.shape[1])]
-                titles = [title for name in columns for title in (each if name == _EACH else [name])]
-                file.write(csv_header(len(each), titles))
-            file.write(csv_rows(names, points, columns))
+                file.write(csv_header(points.shape[1], titled(columns)))
+            file.write(csv_rows(names, points, titled(columns)))
 
         yield append

@@ -9,7 +9,7 @@ from torchaam.data.findings import Findings
 from torchaam.data.formats.table import column, image_column, read_table, unescape
 from torchaam.data.matching import match_names
 from torchaam.data.paths import PathLike, some
-from torchaam.data.shapes import bad_boxes, tight_boxes
+from torchaam.data.shapes import bad_boxes, box_fit, missed
 from torchaam.errors import InputError
 
 _SIDES = (("left", "xmin", "x1"), ("top", "ymin", "y1"), ("right", "xmax", "x2"), ("bottom", "ymax", "y2"))
@@ -62,14 +62,14 @@ def boxes_for_objects(
         objects.setdefault(path, []).append(row)
     image_index, boxes = _match(csv, list(objects), findings)
     starts = np.searchsorted(image_index, np.arange(len(objects) + 1))
-    tight, result = tight_boxes(points), np.full((len(paths), 4), np.nan)
+    result = np.full((len(paths), 4), np.nan)
     for (path, rows), start, stop in zip(objects.items(), starts, starts[1:]):
         if len(rows) == stop - start == 1:
             result[rows[0]] = boxes[start]
             continue
         from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
-        overlap = _overlap(tight[rows], boxes[start:stop])
+        overlap = box_fit(boxes[None, start:stop], points[rows, None])
         pairs = [pair for pair in zip(*linear_sum_assignment(overlap, maximize=True)) if overlap[pair] > 0]
         for row, box in pairs:
             result[rows[row]] = boxes[start + box]
@@ -77,6 +77,8 @@ def boxes_for_objects(
             findings.problems.append(f"{csv}: no box for {len(rows) - len(pairs)} object(s) in {path}")
         elif len(pairs) < stop - start:
             findings.note("boxes on no labelled object are left out", path)
+    for row in np.flatnonzero((box_fit(result, points) == 0) & ~np.isnan(result[:, 0])).tolist():
+        findings.problems.append(f"{csv}: {paths[row]}: {missed(result[row])}")
     return result
 
 
@@ -93,11 +95,3 @@ def _match(csv: PathLike, paths: Sequence[PathLike], findings: Findings) -> tupl
     rows = sorted((matches[name][0], row) for row, name in enumerate(names) if matches[name])
     image_index, order = np.array(rows, np.int64).T
     return np.ascontiguousarray(image_index), boxes[order]
-
-
-def _overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(A, B) intersection over union of boxes (A, 4) and (B, 4), their edge pixels included."""
-    a, b = first[:, None], second[None]
-    common = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1).clip(0).prod(-1)
-    area_a, area_b = ((box[..., 2:] - box[..., :2] + 1).prod(-1) for box in (a, b))
-    return np.nan_to_num(common / (area_a + area_b - common))

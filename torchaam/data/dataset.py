@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchaam.data.arrays import as_numbers
 from torchaam.data.findings import Findings
-from torchaam.data.formats.record import numbered
-from torchaam.data.images import image_size
-from torchaam.data.shapes import bad_boxes, count_problem, shape_problems
+from torchaam.data.formats.record import Extras, numbered
+from torchaam.data.images import as_image_list, image_size
+from torchaam.data.placeholders import find_placeholders
+from torchaam.data.shapes import bad_boxes, box_fit, count_problem, missed, shape_problems
 from torchaam.errors import InputError
 
 
@@ -30,6 +32,8 @@ class Dataset:
     pixels: list[Any] | None = None  # images held in memory; `paths` then only names them
     notes: list[str] = field(default_factory=list)  # what was left out while loading
     pts_origin: float = 1  # the first pixel's coordinate in .pts files, which are written as they were read
+    sources: list[str] | None = None  # the label file of each object, and its place there
+    extras: list[Extras] | None = None  # what else that file says of each object, for writing it again
 
     @classmethod
     def from_arrays(
@@ -46,7 +50,7 @@ class Dataset:
 
         `boxes` are (N, 4). `scale` is in millimetres per pixel: one number, or (N,).
         """
-        shapes = _array(points, "points")
+        shapes = as_numbers("points", points)
         if shapes.ndim != 3 or shapes.shape[2] != 2 or not len(shapes):
             raise InputError(f"points must be (N, P, 2), not {shapes.shape}")
         count, landmarks, _ = shapes.shape
@@ -54,10 +58,10 @@ class Dataset:
             raise InputError(f"points has {problem}")
         if isinstance(images, str | os.PathLike) or not hasattr(images, "__iter__"):
             raise InputError("images must be a list or a batch, with one image per object")
-        images = list(images)
+        images = list(as_image_list(images, count, exact=True))
         names = numbered(landmarks) if names is None else [str(name) for name in names]
-        boxes = None if boxes is None else _array(boxes, "boxes")
-        scale = None if scale is None else _array(scale, "scale")
+        boxes = None if boxes is None else as_numbers("boxes", boxes)
+        scale = None if scale is None else as_numbers("scale", scale)
         if scale is not None and scale.ndim == 0:
             scale = np.full(count, scale)
         for name, actual, expected in (
@@ -71,7 +75,10 @@ class Dataset:
                 raise InputError(f"{name} must be {expected} for points of {shapes.shape}, not {actual}")
         if scale is not None and ((scale <= 0) | np.isinf(scale)).any():
             raise InputError("scale must be positive, or NaN where it is unknown")
-        _check_objects(images, shapes, boxes)
+        findings = Findings()
+        _blank_placeholders(shapes, findings)
+        findings.problems += _problems(images, shapes, boxes)
+        findings.conclude()
         on_disk = [isinstance(image, str | os.PathLike) for image in images]
         return cls(
             [Path(image if on_disk[row] else f"image_{row}") for row, image in enumerate(images)],
@@ -81,6 +88,7 @@ class Dataset:
             scale=None if scale is None else torch.from_numpy(scale),
             groups=None if groups is None else [str(g.item() if hasattr(g, "item") else g) for g in groups],
             pixels=None if all(on_disk) else images,
+            notes=findings.notes,
         )
 
     def __len__(self) -> int:
@@ -91,29 +99,35 @@ class Dataset:
         """One image per object, as `AAM.fit` takes them."""
         return self.paths if self.pixels is None else self.pixels
 
+    def per_object(self, name: str) -> list[Any] | None:
+        """`sources` or `extras`, unless `dataclasses.replace` has since changed the number of objects."""
+        column = getattr(self, name)
+        return column if column is not None and len(column) == len(self) else None
+
     def subset(self, indices: Sequence[int] | Tensor) -> "Dataset":
         rows = [int(index) for index in indices]
         changes: dict[str, Any] = {}
-        for name in ("paths", "points", "boxes", "scale", "groups", "pixels"):
-            column = getattr(self, name)
+        for name in ("paths", "points", "boxes", "scale", "groups", "pixels", "sources", "extras"):
+            column = self.per_object(name) if name in ("sources", "extras") else getattr(self, name)
+            changes[name] = None
             if column is not None:
                 changes[name] = column[rows] if isinstance(column, Tensor) else [column[row] for row in rows]
         return replace(self, **changes)
 
 
-def _array(values: Any, name: str) -> np.ndarray:
-    def on_host(value: Any) -> Any:
-        return value.detach().cpu().float().numpy() if isinstance(value, Tensor) else value
+def _blank_placeholders(points: np.ndarray, findings: Findings) -> None:
+    """Arrays have NaN for a missing point, so 0,0 is taken for one only if it recurs against the shape."""
+    against, _ = find_placeholders(points)
+    values, counts = np.unique(points[against, 0], return_counts=True)
+    recurring = against & np.isin(points[..., 0], values[counts > 1])
+    for row, landmark in np.argwhere(against):
+        x, is_missing = points[row, landmark, 0], recurring[row, landmark]
+        verdict = "is taken as not labelled" if is_missing else "is kept; if it is not labelled, make it NaN"
+        findings.note(f"a point at {x:g},{x:g} {verdict}", f"object {row}")
+    points[recurring] = np.nan
 
-    try:
-        return np.array(
-            list(map(on_host, values)) if isinstance(values, list) else on_host(values), np.float32
-        )
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be numbers, as many for each object") from None
 
-
-def _check_objects(images: list[Any], points: np.ndarray, boxes: np.ndarray | None) -> None:
+def _problems(images: list[Any], points: np.ndarray, boxes: np.ndarray | None) -> list[str]:
     problems, sizes = {}, np.ones((len(images), 2), int)
     for row, image in enumerate(images):
         try:
@@ -121,6 +135,9 @@ def _check_objects(images: list[Any], points: np.ndarray, boxes: np.ndarray | No
         except InputError as error:
             problems[row] = str(error)
     problems = shape_problems(points, sizes) | problems
-    for row in [] if boxes is None else np.flatnonzero(bad_boxes(boxes)).tolist():
-        problems.setdefault(row, "its box needs left < right and top < bottom")
-    Findings([f"object {row}: {problem}" for row, problem in sorted(problems.items())]).conclude()
+    if boxes is not None:
+        for row in np.flatnonzero(bad_boxes(boxes)).tolist():
+            problems.setdefault(row, "its box needs left < right and top < bottom")
+        for row in np.flatnonzero(box_fit(boxes, points) == 0).tolist():
+            problems.setdefault(row, missed(boxes[row]))
+    return [f"object {row}: {problem}" for row, problem in sorted(problems.items())]

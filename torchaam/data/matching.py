@@ -6,17 +6,29 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
-from torchaam.data.images import IMAGE_SUFFIXES, image_stem
-from torchaam.data.paths import PathLike, list_files, suffix_of
+from torchaam.data.images import (
+    IMAGE_SUFFIXES,
+    image_exists,
+    image_file,
+    image_stem,
+    list_images,
+    page_name,
+    split_page,
+)
+from torchaam.data.paths import PathLike, suffix_of
 
 _DEPTH = 4  # folders below an annotation that are searched
 _Listing = dict[tuple[str, ...], list[str]]  # files by their shortest ending
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
-    """The tails of a path, longest first, free of what differs between machines and of the extension."""
-    plain = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
+    """The tails of a path, longest first: a/B.jpg gives (a, b) and (b,).
+
+    Letter case, the kind of slash, URL escapes and the extension are left out, as they vary between tools.
+    """
+    plain = unicodedata.normalize("NFKC", unquote(name)).casefold().replace("\\", "/")
     parts = [part.strip() for part in plain.split("/") if part not in ("", ".", "..")] or [""]
     parts[-1] = image_stem(parts[-1])
     return [tuple(parts[start:]) for start in range(len(parts))]
@@ -39,13 +51,16 @@ def match_names(names: Iterable[str], paths: Iterable[PathLike]) -> dict[str, li
         ending = next((ending for ending in _endings(name) if ending in endings), ())
         found = endings.get(ending, [])
         same_suffix = [index for index in found if suffix_of(files[index]) == suffix_of(name)]
-        found, fit = _literal(name, same_suffix or found, files), (len(ending), bool(same_suffix))
+        # A name with no extension agrees with its only file as well as a name with the right one does.
+        agrees = bool(same_suffix) or (len(found) == 1 and suffix_of(name) not in IMAGE_SUFFIXES)
+        found, fit = _literal(name, same_suffix or found, files), (len(ending), agrees)
         folder = os.path.dirname(name.replace("\\", "/"))
         fits[name] = found, fit, folder
         best_for_folder[folder] = max(best_for_folder.get(folder, 0), len(ending))
         for index in found:
             best_for_file[index] = max(best_for_file.get(index, fit), fit)
-    # If a/1.jpg is gone, b/1.jpg is no stand-in: not if b/1.jpg is named too, nor if a/2.jpg is found in a.
+    # If a/1.jpg is gone, b/1.jpg must not take its place. So a name loses a file that another name fits
+    # better, and a name whose folder was not found loses its file if others from that folder found theirs.
     return {
         name: [index for index in found if fit == best_for_file[index] and fit[0] == best_for_folder[folder]]
         for name, (found, fit, folder) in fits.items()
@@ -53,7 +68,7 @@ def match_names(names: Iterable[str], paths: Iterable[PathLike]) -> dict[str, li
 
 
 def _literal(name: str, found: list[int], files: list[str]) -> list[int]:
-    """Of equally good fits, the ones spelt as `name` is; the top one if the rest lie in folders below."""
+    """Of equally good fits, those spelt exactly as `name`. Of x/1.jpg and x/old/1.jpg, the upper one."""
     if len(found) < 2:
         return found
     ending = os.sep + os.path.normpath(name)
@@ -69,8 +84,10 @@ class ImageFinder:
     """Looks for images among `given` ones, or else near their annotations. No folder is listed twice."""
 
     def __init__(self, given: Iterable[PathLike] | None = None) -> None:
-        self._given = None if given is None else _by_stem(os.fspath(path) for path in given)
-        self._listed = cache(lambda folder, depth: _by_stem(list_files(folder, IMAGE_SUFFIXES, depth)))
+        files = None if given is None else dict.fromkeys(str(image_file(path)) for path in given)
+        self.is_given = given is not None
+        self._given = None if files is None else _by_stem(files)
+        self._listed = cache(lambda folder, depth: _by_stem(list_images(folder, depth)))
 
     def find(self, names: Iterable[str], folder: str) -> dict[str, list[str]]:
         """Per name, the files that an annotation in `folder` may mean.
@@ -78,12 +95,23 @@ class ImageFinder:
         All come from the nearest place that holds any of them, so that one missing image is never
         replaced by its namesake in another set.
         """
-        names = list(dict.fromkeys(names))
+        pages = {name: split_page(name) for name in names}
+        found = self._files(list(dict.fromkeys([*pages, *(file for file, _ in pages.values())])), folder)
+        return {
+            name: found[name] if page is None or found[name] else [page_name(f, page) for f in found[file]]
+            for name, (file, page) in pages.items()
+        }
+
+    def beside(self, name: str, folder: str) -> list[str]:
+        """The images in `folder` itself that `name` may mean."""
+        files = self._listed(os.path.normpath(folder), 0).get(_endings(name)[-1], [])
+        return [files[index] for index in match_names([name], files)[name]] if files else []
+
+    def _files(self, names: list[str], folder: str) -> dict[str, list[str]]:
         exact = {}
         for name in names if self._given is None else []:
-            file = os.path.join(folder, name.replace("\\", "/"))
-            if suffix_of(name) and os.path.isfile(file):
-                exact[name] = _tidy(file)
+            if suffix_of(name) and (file := as_written(name, folder)):
+                exact[name] = file
         stems = dict.fromkeys(_endings(name)[-1] for name in names)
         places = self._places(folder, names, exact.values()) if len(exact) < len(names) else iter([])
         matches: dict[str, list[str]] = {name: [] for name in names}
@@ -111,9 +139,17 @@ class ImageFinder:
         parent = os.path.normpath(os.path.join(folder, os.pardir))
         yield [self._listed(parent, 0)]
         yield [self._listed(parent, 2)]
-        # labels/train and images/train
+        # The labels may be in labels/train, and their images in images/train.
         twins = os.path.join(glob.escape(parent), os.pardir, "*", glob.escape(Path(folder).absolute().name))
         yield [self._listed(os.path.normpath(twin), 0) for twin in glob.glob(twins)]
+
+
+def as_written(name: str, folder: str) -> str | None:
+    """The image that `name` means from `folder` without a search, if it is there."""
+    for spelling in (name, name.replace("\\", "/"), unquote(name)):
+        if image_exists(file := os.path.join(folder, spelling)):
+            return _tidy(file)
+    return None
 
 
 def _by_stem(files: Iterable[str]) -> _Listing:
@@ -126,4 +162,6 @@ def _by_stem(files: Iterable[str]) -> _Listing:
 def _tidy(file: str) -> str:
     """`file` without its .. steps, unless a link gives them another meaning."""
     tidy = os.path.normpath(file)
-    return tidy if tidy == file or (os.path.exists(tidy) and os.path.samefile(tidy, file)) else file
+    if tidy == file or (image_exists(tidy) and os.path.samefile(image_file(tidy), image_file(file))):
+        return tidy
+    return file

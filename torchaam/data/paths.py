@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Container, Iterable, Sequence
 
 PathLike = str | os.PathLike[str]
-_DIGITS = re.compile(r"(\d+)")
+_DIGITS = re.compile(r"(\d{1,100})")
 
 
 def natural_key(name: PathLike) -> tuple[list[str | int], str]:
@@ -20,8 +19,8 @@ def suffix_of(name: PathLike) -> str:
     return os.path.splitext(name)[1].lower()
 
 
-def list_files(folder: PathLike, suffixes: Collection[str], depth: int | None = None) -> list[str]:
-    """Visible files with one of `suffixes`, at most `depth` folders below `folder`, unordered."""
+def list_files(folder: PathLike, suffixes: Container[str] | None, depth: int | None = None) -> list[str]:
+    """Visible files with one of `suffixes` (None is any), at most `depth` folders down, unordered."""
     found, seen = [], set()
     queue = [(os.fspath(folder), 0)]
     for current, level in queue:
@@ -31,25 +30,37 @@ def list_files(folder: PathLike, suffixes: Collection[str], depth: int | None = 
         seen.add(real)
         _, folders, files = next(os.walk(current), ("", [], []))
         prefix = os.path.join(current, "")
-        found += [prefix + name for name in files if name[0] != "." and suffix_of(name) in suffixes]
+        visible = [name for name in files if name[0] != "."]
+        found += [prefix + name for name in visible if suffixes is None or suffix_of(name) in suffixes]
         if depth is None or level < depth:
             queue += [(prefix + name, level + 1) for name in sorted(folders) if name[0] != "."]
     return found
 
 
+def common_folder(paths: Iterable[PathLike]) -> str:
+    """The folder that all `paths` share, with a final separator; "" if they lie on different drives."""
+    folders = {os.path.abspath(folder) for folder in {os.path.dirname(path) for path in paths}}
+    try:
+        return os.path.join(os.path.commonpath(list(folders)), "")
+    except ValueError:
+        return ""
+
+
 def relative_names(paths: Iterable[PathLike]) -> list[str]:
-    """Each path relative to the folder that all share, with forward slashes."""
+    """Each path below the `common_folder`, with forward slashes."""
     absolute = [os.path.abspath(path) for path in paths]
-    if not absolute:
-        return []
-    common = os.path.join(os.path.commonpath(list({os.path.dirname(path) for path in absolute})), "")
-    return [path[len(common) :].replace(os.sep, "/") for path in absolute]
+    start = len(common_folder(absolute))
+    return [path[start:].replace(os.sep, "/") for path in absolute]
 
 
-def seen_from(folder: Path, path: PathLike) -> str:
-    """`path` as a file in `folder` must name it."""
+def seen_from(folder: PathLike, path: PathLike) -> str:
+    """`path` as a file in `folder` must name it: relative, unless it lies on another drive."""
     parent, name = os.path.split(path)
-    return Path(os.path.relpath(os.path.realpath(parent), os.path.realpath(folder)), name).as_posix()
+    target = os.path.join(os.path.realpath(parent), name)
+    try:
+        return os.path.relpath(target, os.path.realpath(folder)).replace(os.sep, "/")
+    except ValueError:
+        return os.path.normpath(target).replace(os.sep, "/")
 
 
 def some(names: Sequence[object], limit: int = 5) -> str:

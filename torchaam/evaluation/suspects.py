@@ -11,16 +11,17 @@ from torchaam.evaluation.metrics import point_distances
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.similarity import align, untransform
 
-_FAR = 5.0  # times a landmark's median miss
+# A miss is the distance from a label to its fit. A landmark's usual miss is its median over all objects.
+_FAR = 5.0  # usual misses; a label further from its fit than this is listed
 _LEAST_MISS = 0.003  # in object sizes, so that nearly exact fits do not make every miss look large
-_SWAP_GAIN = 12.0  # the least that a swap takes off the two squared misses, in squared median misses
-_TRIED = 8  # of each object's worst landmarks are tried for swaps
+_SWAP_GAIN = 12.0  # a swap must lower the sum of the two squared misses by this many squared usual misses
+_TRIED = 8  # swaps are looked for among this many of an object's worst landmarks
 
 
 @dataclass(frozen=True)
 class Suspect:
-    row: int
-    score: float  # 0.5 to 1 as a label lies further off; 1 more where a swap or a flip explains it
+    row: int  # the object's index in the dataset
+    score: float  # 0.5 to 1, rising with the worst miss; plus 1 where a swap or a flip explains it
     reason: str
     landmarks: tuple[int, ...] = ()  # those that the reason names
 
@@ -99,10 +100,11 @@ def _flips(labels: Tensor, fits: Tensor) -> dict[int, str]:
     for shapes in (labels, labels * torch.tensor([1, -1])):
         pose = align(usual, shapes.nan_to_num(), known.float())
         misfits.append((untransform(shapes, pose) - usual).norm(dim=2).nanmean(1))
-    direct, flipped = misfits  # `pose` is the flipped shape's: upright, unless it was x that was flipped
+    direct, flipped = misfits
     is_mirrored = (
         (flipped < direct / 2) & (direct > 3 * direct.fmin(flipped).nanmedian()) & (known.sum(1) > 3)
     )
+    # `pose` is that of the shape with y flipped back. If it was x that was flipped, this is upside down.
     return {
         row: "the y axis looks flipped" if pose[row, 0] > 0 else "left and right look exchanged"
         for row in is_mirrored.nonzero()[:, 0].tolist()

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 from torchaam.data.images import image_size, to_pixels
-from torchaam.data.shapes import tight_boxes
 from torchaam.errors import InputError
 from torchaam.model.overlay import GOOD, dot_radius, on_host, stretched
+from torchaam.ops.boxes import tight_boxes
 
 if TYPE_CHECKING:
     from torchaam.inference.aam import AAM
@@ -43,7 +43,7 @@ class Panel:
 
 def usual_aspect(points: Any) -> float:  # (N, P, 2)
     """Width over height, for panels that suit these objects."""
-    boxes = tight_boxes(on_host(points[:200]))
+    boxes = on_host(tight_boxes(torch.as_tensor(points[:200])))
     sides = boxes[:, 2:] - boxes[:, :2]
     sides = sides[np.isfinite(sides).all(1)] + 1
     return float(np.median(sides[:, 0] / sides[:, 1]).clip(0.9, 1.7)) if len(sides) else 1.0

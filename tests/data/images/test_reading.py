@@ -155,7 +155,7 @@ def test_limits(tmp_path, monkeypatch):
 
 
 def test_images_and_readers_need_no_torch():
-    code = "import sys, torchaam.data.boxes, torchaam.data.recognition; sys.exit('torch' in sys.modules)"
+    code = "import sys, torchaam.data.images, torchaam.data.formats; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -5,6 +5,7 @@ from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import result_folder
 from torchaam.cli.settings import Settings
+from torchaam.data.folds import count_units
 from torchaam.data.paths import relative_names
 from torchaam.errors import InputError
 from torchaam.evaluation.check_report import write_check
@@ -20,7 +21,7 @@ def run(settings: Settings) -> int:
     device = own_device(settings.device)
     with result_folder(settings, "check.html", "suspects.csv") as folder:
         data = dataset_of(settings.data)
-        units = len(set(data.groups or data.paths))
+        units = count_units(data)
         if units < 2 or len(data) < 3:
             raise InputError(
                 "labels are checked against each other, which takes 3 objects in 2 images or groups"
@@ -33,7 +34,8 @@ def run(settings: Settings) -> int:
         suspects, names = rank_suspects(data, held.points), relative_names(data.paths)
         write_check(folder, data, held.points, suspects)
         say("The likeliest mistakes:" if suspects else "No label looks wrong.")
-        for suspect in suspects[:_LISTED]:
-            say(f"  {names[suspect.row]}: {suspect.reason}")
+        for rank, suspect in enumerate(suspects[:_LISTED], 1):
+            source = f" ({data.sources[suspect.row]})" if data.sources else ""
+            say(f"  {rank}. {names[suspect.row]}: {suspect.reason}{source}")
         say(f"Open {folder / 'check.html'}")
     return 0

@@ -13,7 +13,7 @@ _COLUMNS = 7  # path, type, x, y, point, from, to; three more are optional
 
 def read(path: Path) -> list[Record]:
     lines = read_lines(path)
-    if not lines or not lines[0][1].isdecimal():
+    if not lines or not lines[0][1].isdecimal() or len(lines[0][1]) > 9:
         raise InputError(f"{path}: does not start with the number of points")
     count, rows = int(lines[0][1]), lines[1:]
     named = bool(rows) and not _is_point(rows[-1][1])

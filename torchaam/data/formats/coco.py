@@ -1,39 +1,67 @@
 """COCO keypoints: x, y and visibility per point, with the names in the category."""
 
 import json
+import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from torchaam.data.formats.record import Record, no_points
-from torchaam.data.formats.text import read_json
+from torchaam.data.formats.record import WRITTEN_BY, Extras, Record, no_points
+from torchaam.data.formats.text import is_off, read_json
 from torchaam.errors import InputError
+
+RESULTS_SUFFIX = ".results.json"
+_CATEGORY = {"id": 1, "name": "object", "supercategory": "object"}
 
 
 def read(path: Path) -> list[Record]:
     with read_json(path, "a COCO keypoints file") as document:
+        if isinstance(document, list):
+            raise InputError(f"{path}: not a COCO dataset, with its images and annotations, but a bare list")
         images = {str(image["id"]): image for image in document["images"]}
         if len(images) < len(document["images"]):
             raise InputError(f"{path}: two images have the same id")
         categories = {str(category["id"]): category for category in document.get("categories") or []}
         annotations = document["annotations"]
         used = {str(entry.get("category_id")) for entry in annotations if entry.get("keypoints")}
-        if len(used) > 1:
-            kinds = sorted(str(categories.get(key, {}).get("name", key)) for key in used)
-            raise InputError(f"{path}: holds keypoints of {', '.join(kinds)}; export one category")
-        category = categories.get(used.pop(), {}) if used else {}
-        names = [str(name) for name in category.get("keypoints") or []] or None
-        records = [_record(entry, images, names, path) for entry in annotations]
+        names = _keypoint_names(categories, used, path)
+        info = document.get("info")
+        is_ours = isinstance(info, dict) and info.get("description") == WRITTEN_BY
+        has_ids = len({str(entry.get("id", "")) for entry in annotations} - {""}) == len(annotations)
+        records = []
+        for position, entry in enumerate(annotations, 1):
+            source = f"{path}, annotation " + (f"id {entry['id']}" if has_ids else f"number {position}")
+            image, category = images.get(str(entry["image_id"])), str(entry.get("category_id"))
+            record = _record(entry, image, names.get(category), source)
+            if image is not None and not record.problem:
+                record.extras = Extras(image_id=image["id"], category=categories.get(category))
+                record.literal, record.number = is_ours, position if is_ours else 1
+                record.exif = image["exif"] if image.get("exif") in ("stored", "upright") else None
+                record.exact_image = is_ours and "score" in entry and bool(image.get("path"))
+                if image.get("path") and (record.exact_image or os.path.isfile(path.parent / image["path"])):
+                    record.image = str(image["path"])
+            records.append(record)
         labelled = {str(entry["image_id"]) for entry in annotations}
-        bare = [image["file_name"] for key, image in images.items() if key not in labelled]
+        bare = [str(image["file_name"]) for key, image in images.items() if key not in labelled]
         return records + [Record(f"{path}, image {name!r}", name, no_points()) for name in bare]
 
 
-def _record(entry: dict[str, Any], images: dict[str, Any], names: list[str] | None, path: Path) -> Record:
-    source = f"{path}, annotation {entry.get('id', '')}"
-    image = images.get(str(entry["image_id"]))
+def _keypoint_names(categories: dict[str, Any], used: set[str], path: Path) -> dict[str, list[str]]:
+    """The names of each `used` category's keypoints. Categories are joined only if these are the same."""
+    lists = {key: [str(name) for name in each.get("keypoints") or []] for key, each in categories.items()}
+    distinct = {tuple(names) for names in lists.values() if names}
+    shared = list(distinct.pop()) if len(distinct) == 1 else []  # Label Studio lists them in an unused one
+    names = {key: lists.get(key) or shared for key in used}
+    if len(used) > 1 and (len({frozenset(each) for each in names.values()}) > 1 or not all(names.values())):
+        kinds = sorted(str(categories.get(key, {}).get("name", key)) for key in used)
+        raise InputError(f"{path}: {', '.join(kinds)} do not name the same keypoints; export one category")
+    return names
+
+
+def _record(entry: dict[str, Any], image: Any, names: list[str] | None, source: str) -> Record:
     values = np.array([] if entry.get("iscrowd") in (1, "1") else entry.get("keypoints") or [], float).ravel()
     if image is None:
         return Record(source, "", no_points(), problem=f"{source}: no image has the id {entry['image_id']}")
@@ -41,43 +69,77 @@ def _record(entry: dict[str, Any], images: dict[str, Any], names: list[str] | No
         problem = f"{source}: {len(values)} numbers are not x, y and visibility for each keypoint"
         return Record(source, "", no_points(), problem=problem)
     triples = values.reshape(-1, 3)
-    record = Record(
-        source, str(image["file_name"]), np.where(triples[:, 2:] > 0, triples[:, :2], np.nan), names
-    )
-    if image.get("path") and (path.parent / image["path"]).is_file():
-        record.image = image["path"]
+    points = np.where(triples[:, 2:] > 0, triples[:, :2], np.nan)
+    record = Record(source, str(image["file_name"]), points, names or None)
+    record.ok = not is_off(str(entry.get("ok", "")))
     if entry.get("bbox"):
         left, top, width, height = map(float, entry["bbox"])
         record.box = np.array([left, top, left + width, top + height])
     if image.get("height") and image.get("width"):
         record.size = int(image["height"]), int(image["width"])
-    if float(entry.get("mm_per_pixel") or 0) > 0:
+    if 0 < float(entry.get("mm_per_pixel") or 0) < math.inf:
         record.scale = float(entry["mm_per_pixel"])
     return record
 
 
-def dumps(records: list[Record], names: list[str], file_names: list[str]) -> Iterator[str]:
+def document(
+    records: list[Record], names: list[str], file_names: list[str], image_ids: list[Any]
+) -> dict[str, Any]:
     """`file_names` start at the images' folder, as COCO tools expect; `path` starts at the file."""
     images: dict[str, dict[str, Any]] = {}
     annotations = []
-    for index, (record, file_name) in enumerate(zip(records, file_names), 1):
+    categories, category_ids = _categories(records, names)
+    for index, record in enumerate(records):
         assert record.size is not None and record.box is not None
         height, width = record.size
-        image = {"id": len(images) + 1, "file_name": file_name, "path": record.image}
-        image = images.setdefault(record.image, image | {"height": height, "width": width})
+        image = {"id": image_ids[index], "file_name": file_names[index], "path": record.image}
+        image |= {"height": height, "width": width} | ({"exif": record.exif} if record.exif else {})
+        images.setdefault(record.image, image)
         pairs = record.points.round(4).tolist()
         bbox = np.r_[record.box[:2], record.box[2:] - record.box[:2]].round(4).tolist()
         annotation = {
-            "id": index,
+            "id": index + 1,
             "image_id": image["id"],
-            "category_id": 1,
+            "category_id": category_ids[index],
             "keypoints": [value for x, y in pairs for value in ((x, y, 2) if x == x else (0, 0, 0))],
             "num_keypoints": sum(x == x for x, _ in pairs),
             "bbox": bbox,
             "area": round(bbox[2] * bbox[3], 4),
             "iscrowd": 0,
         }
-        annotations.append(annotation | ({"mm_per_pixel": record.scale} if record.scale > 0 else {}))
-    category = {"id": 1, "name": "object", "supercategory": "object", "keypoints": names, "skeleton": []}
-    document = {"images": list(images.values()), "annotations": annotations, "categories": [category]}
-    yield json.dumps({"info": {}, "licenses": [], **document}) + "\n"
+        if record.scale > 0:
+            annotation["mm_per_pixel"] = record.scale
+        if record.score is not None:
+            annotation["score"] = record.score
+        if record.score is not None or not record.ok:
+            annotation["ok"] = int(record.ok)
+        annotations.append(annotation)
+    head = {"info": {"description": WRITTEN_BY}, "licenses": []}
+    return head | {"images": list(images.values()), "annotations": annotations, "categories": categories}
+
+
+def _categories(records: list[Record], names: list[str]) -> tuple[list[dict[str, Any]], list[Any]]:
+    """The categories, and the id of each record's. They are those that were read, unless two share an id."""
+    own = [record.extras.category or _CATEGORY for record in records]
+    by_id = {str(category["id"]): category for category in own}
+    if not own or any(category != by_id[str(category["id"])] for category in own):
+        own, by_id = [_CATEGORY] * len(records), {"": _CATEGORY}
+    categories = [
+        category if category.get("keypoints") == names else category | {"keypoints": names, "skeleton": []}
+        for category in by_id.values()
+    ]
+    return categories, [category["id"] for category in own]
+
+
+def results(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """The predictions of `document` as the bare list that pycocotools' `loadRes` takes."""
+    file_names = {image["id"]: image["file_name"] for image in document["images"]}
+    return [
+        {key: entry[key] for key in ("image_id", "category_id", "keypoints", "bbox", "score")}
+        | {"file_name": file_names[entry["image_id"]]}
+        for entry in document["annotations"]
+    ]
+
+
+def dumps(content: Any) -> Iterator[str]:
+    yield json.dumps(content) + "\n"

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from torchaam.data.formats.csv_columns import VISIBILITY
 from torchaam.data.formats.record import Record
 from torchaam.data.formats.table import read_table
+from torchaam.data.formats.text import is_off
 from torchaam.errors import InputError
 
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
@@ -26,28 +28,34 @@ def read(path: Path) -> list[Record]:
         raise InputError(f"{path}: the rows bodyparts and coords must follow scorer")
     individuals = levels.get("individuals", [""] * len(table.header))
     columns: dict[str, dict[str, dict[str, int]]] = {}  # individual, body part, axis
+    flags: dict[tuple[str, str], int] = {}  # the columns that say whether a point is labelled
     for index, (individual, part, axis) in enumerate(zip(individuals, levels["bodyparts"], levels["coords"])):
         if axis.lower() in ("x", "y"):
             axes = columns.setdefault(individual, {}).setdefault(part, {})
             if axes.setdefault(axis.lower(), index) != index:
                 raise InputError(f"{path}: the body part {part!r} has two {axis} columns")
+        elif axis.lower() in (*VISIBILITY, "likelihood"):
+            flags[individual, part] = index
+        elif axis.lower() == "z":
+            raise InputError(f"{path}: has z columns; only 2D landmarks are read")
     if not columns or any(len(axes) < 2 for parts in columns.values() for axes in parts.values()):
         raise InputError(f"{path}: each body part needs an x and a y column")
     path_cells = min(min(axes.values()) for parts in columns.values() for axes in parts.values())
-    note = None
+    notes: tuple[str, ...] = ()
     if len(columns) > 1 and "single" in columns:
         del columns["single"]
-        note = "the unique body parts (individual 'single') are left out"
-    layouts = [
-        (list(parts), [axes[axis] for axes in parts.values() for axis in "xy"]) for parts in columns.values()
-    ]
+        notes = ("the unique body parts (individual 'single') are left out",)
     records = []
     for where, cells in table.rows:
-        image = "/".join(filter(None, cells[:path_cells]))
-        shapes = [(names, table.numbers([cells[i] for i in indices], where)) for names, indices in layouts]
+        image, objects = "/".join(filter(None, cells[:path_cells])), []
+        for number, (individual, parts) in enumerate(columns.items(), 1):
+            values = [cells[axes[axis]] for axes in parts.values() for axis in "xy"]
+            points = table.numbers(values, where).reshape(-1, 2)
+            for landmark, part in enumerate(parts if flags else ()):
+                if (individual, part) in flags and is_off(cells[flags[individual, part]]):
+                    points[landmark] = np.nan
+            source = f"{where}, individual {individual!r}" if len(columns) > 1 else where
+            objects.append(Record(source, image, points, list(parts), number=number, notes=notes))
         # An individual that is not in the picture has empty cells.
-        present = [shape for shape in shapes if not np.isnan(shape[1]).all()] or shapes[:1]
-        records += [
-            Record(where, image, values.reshape(-1, 2), names, note=note) for names, values in present
-        ]
+        records += [record for record in objects if not np.isnan(record.points).all()] or objects[:1]
     return records

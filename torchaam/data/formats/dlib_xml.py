@@ -8,8 +8,9 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from torchaam.data.formats.record import Record, no_points, numbered
-from torchaam.data.formats.text import parse_numbers, read_text
+from torchaam.data.formats.marks import read_marks
+from torchaam.data.formats.record import WRITTEN_BY, Record, no_points, numbered
+from torchaam.data.formats.text import one_line, parse_numbers, read_text
 from torchaam.data.paths import natural_key
 from torchaam.errors import InputError
 
@@ -27,6 +28,8 @@ def read(path: Path) -> list[Record]:
         raise InputError(f"{path}: not a dlib dataset: it has no <images> with an <image>")
     parts = sorted({_name(part) for part in root.iterfind(".//{*}part")}, key=natural_key)
     order, names = {part: index for index, part in enumerate(parts)}, _without_numbers(parts)
+    comment = root.findtext("{*}comment") or ""
+    exif = "stored" if "imglab" in comment else None  # imglab does not look at EXIF
     records = []
     for image in images:
         file = image.get("file", "")
@@ -38,9 +41,13 @@ def read(path: Path) -> list[Record]:
         boxes = image.findall("{*}box")
         if not boxes:
             records.append(Record(source, file, no_points()))
-        for box in boxes:
-            if box.get("ignore", "0").strip().lower() not in ("0", "false") or box.find("{*}part") is None:
-                records.append(Record(source, file, no_points()))
+        for number, box in enumerate(boxes, 1):
+            record = Record(f"{source}, box {number}" if len(boxes) > 1 else source, file, no_points())
+            records.append(record)
+            if box.find("{*}part") is None:
+                continue
+            if box.get("ignore", "0").strip().lower() not in ("0", "false"):
+                record.ok = False
                 continue
             points = np.full((len(parts), 2), np.nan)
             for part in box.iterfind("{*}part"):
@@ -48,14 +55,17 @@ def read(path: Path) -> list[Record]:
                     raise InputError(f"{source}: a box has the part {_name(part)!r} twice")
                 points[order[_name(part)]] = _numbers(part, source, "x", "y")
             left, top, width, height = _numbers(box, source, "left", "top", "width", "height")
-            corners = np.array([left, top, left + width - 1, top + height - 1])
-            records.append(Record(source, file, points, names, corners, size=size))
+            record.box = np.array([left, top, left + width - 1, top + height - 1])
+            record.points, record.names, record.size = points, names, size
+            record.exif, record.literal = exif, comment.startswith(WRITTEN_BY)
+            record.number = number if record.literal else 1
+            read_marks(comment, record)
     return records
 
 
 def _name(part: ElementTree.Element) -> str:
     name = part.get("name", "").strip()
-    return str(int(name)) if name.isdecimal() else name
+    return (name.lstrip("0") or "0") if name.isdecimal() else name
 
 
 def _numbers(element: ElementTree.Element, source: str, *keys: str) -> np.ndarray:
@@ -79,7 +89,8 @@ def dumps(records: list[Record], names: list[str]) -> Iterator[str]:
     by_image: dict[str, list[Record]] = {}
     for record in records:
         by_image.setdefault(record.image, []).append(record)
-    yield '<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<images>\n'
+    comment = "; ".join([WRITTEN_BY, *{f"exif {record.exif}" for record in records if record.exif}])
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<comment>{comment}</comment>\n<images>\n'
     for image, objects in by_image.items():
         assert objects[0].size is not None
         height, width = objects[0].size
@@ -88,7 +99,8 @@ def dumps(records: list[Record], names: list[str]) -> Iterator[str]:
             assert record.box is not None
             left, top, right, bottom = map(round, record.box.tolist())
             extent = f'width="{right - left + 1}" height="{bottom - top + 1}"'
-            yield f'    <box top="{top}" left="{left}" {extent}>\n'
+            ignore = "" if record.ok else ' ignore="1"'
+            yield f'    <box top="{top}" left="{left}" {extent}{ignore}>\n'
             for part, (x, y) in zip(parts, record.points.tolist()):
                 if x == x:
                     yield f'      <part name="{part}" x="{round(x)}" y="{round(y)}"/>\n'
@@ -98,4 +110,4 @@ def dumps(records: list[Record], names: list[str]) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    return escape(text, {'"': "&quot;"})
+    return escape(one_line(text), {'"': "&quot;"})

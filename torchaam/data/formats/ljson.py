@@ -19,7 +19,16 @@ def read(path: Path) -> list[Record]:
             shapes = [group["landmarks"]["points"] for group in groups.values()]
         else:  # version 1: each group is a part of one shape
             shapes = [[landmark["point"] for group in groups for landmark in group["landmarks"]]]
-        return [Record(str(path), path.stem, _points(shape, path), optional_image=True) for shape in shapes]
+        return [
+            Record(
+                f"{path}, group {number}" if len(shapes) > 1 else str(path),
+                path.stem,
+                _points(shape, path),
+                optional_image=True,
+                number=number,
+            )
+            for number, shape in enumerate(shapes, 1)
+        ]
 
 
 def _points(shape: list[Any], path: Path) -> np.ndarray:

@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
+from torchaam.data.formats.marks import marks, read_marks, split_number
 from torchaam.data.formats.record import Record
-from torchaam.data.formats.text import format_pairs, parse_pairs, read_lines
+from torchaam.data.formats.text import format_pairs, parse_pairs, read_json, read_lines
 from torchaam.errors import InputError
 
-_COUNT = re.compile(r"n_points\s*[:=]?\s*(\d+)", re.IGNORECASE)
-_FURTHER_OBJECT = re.compile(r"#\d+$")
+# A .pts file cannot name its image. Where torchaam writes one away from its image, this file beside it does.
+INDEX = ".images.json"
+_COUNT = re.compile(r"n_points\s*[:=]?\s*(\d{1,9})", re.IGNORECASE)
 
 
 def read(path: Path) -> list[Record]:
@@ -29,13 +31,23 @@ def read(path: Path) -> list[Record]:
         raise InputError(f"{path}: n_points is {declared[1]}, but {len(points)} points follow")
     if not declared and not len(points):
         raise InputError(f"{path}: holds no points")
-    return [Record(str(path), _FURTHER_OBJECT.sub("", path.stem), points, optional_image=True)]
+    image, number = split_number(path.stem)
+    record = Record(str(path), image, points, optional_image=True, number=number)
+    if header and "#" in header[0][1]:
+        read_marks(header[0][1], record)
+    return [record]
 
 
-def file_name(stem: str, count: int) -> str:
-    """The file of an image's object number `count`: a.pts, then a#2.pts."""
-    return f"{stem}#{count}.pts" if count > 1 or _FURTHER_OBJECT.search(stem) else f"{stem}.pts"
+def read_index(folder: Path) -> dict[str, str]:
+    """Per name of a .pts file in `folder`, its image as seen from there."""
+    if not (folder / INDEX).is_file():
+        return {}
+    with read_json(folder / INDEX, "a table of .pts files and their images") as document:
+        return {name: str(image) for name, image in document.items()}
 
 
 def dumps(record: Record) -> str:
-    return f"version: 1\nn_points: {len(record.points)}\n{{\n{format_pairs(record.points)}}}\n"
+    # Other readers skip the three first lines, or all up to the brace, so the marks get no line of their own.
+    remark = " # " + "; ".join(marks(record)) if marks(record) else ""
+    pairs = format_pairs(record.points)
+    return f"version: 1{remark}\nn_points: {len(record.points)}\n{{\n{pairs}}}\n"

@@ -3,11 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
+class Extras:
+    """What a file says of an object besides its points. It is kept so that it can be written again."""
+
+    specimen_id: str = ""  # ID= of .tps
+    remarks: tuple[str, ...] = ()  # lines of .tps: COMMENT=, VARIABLES= and the like
+    outlines: tuple[str, ...] = ()  # lines of .tps: OUTLINES= and what belongs to it
+    landmarks: int = 0  # LM= of .tps
+    curve_lengths: tuple[int, ...] = ()  # POINTS= of each curve
+    curves: np.ndarray | None = None  # (C, 2), in the coordinates of the points; None once appended to them
+    image_id: Any = None  # of COCO
+    category: dict[str, Any] | None = None  # of COCO
+
+
+@dataclass(slots=True, eq=False)
 class Record:
     """One object, in the coordinates of its file."""
 
@@ -20,10 +35,15 @@ class Record:
     size: tuple[int, int] | None = None  # the image's height and width, as the file declares them
     exif: str | None = None  # "stored" or "upright", where the file tells
     y_axis: str | None = "down"  # or "up"; None where the file leaves it in doubt
-    fractions: bool = False  # of the image's width and height
+    fractions: bool = False  # the points are fractions of the image's width and height
     optional_image: bool = False  # the file names no image: `image` is its own name, and it may be a stray
-    curves: np.ndarray | None = None  # (C, 2) further points, along outlines
-    note: str | None = None  # what the user should know about how it was read
+    exact_image: bool = False  # `image` says where the image is, so it is not searched for
+    literal: bool = False  # torchaam wrote the file, so a point at 0,0 is a real one
+    number: int = 1  # differs between objects of one image that the file itself tells apart
+    ok: bool = True  # False for a doubtful prediction, which is no label
+    score: float | None = None  # a prediction's confidence
+    extras: Extras = Extras()
+    notes: tuple[str, ...] = ()  # what the user should know about how the file was read
     problem: str | None = None  # why it could not be read, where the rest of the file could
 
 
@@ -32,8 +52,12 @@ class Format:
     suffix: str
     read: Callable[[Path], list[Record]]
     per_image: bool = False  # a dataset is a folder of such files
-    exif: str | None = None  # which pixels its tools label; None where they differ
+    exif: str | None = None  # which pixels most of its tools label; None where there is no custom
     origin: float = 0  # the coordinate of the first pixel
+    to_accept: str = ""  # how a user turns a doubtful prediction into a label
+
+
+WRITTEN_BY = "Written by torchaam"
 
 
 def no_points() -> np.ndarray:

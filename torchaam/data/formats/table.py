@@ -19,10 +19,11 @@ _IMAGE_COLUMNS = (
     *("image", "imagepath", "imagefile", "imagename", "filepath", "path", "filename", "file", "img"),
     *("photo", "imageid", "name", "id", "specimen", "label"),
 )
-_FORMULA = re.compile(r"['\s]*[=+\-@]")
+_NEEDS_MARK = re.compile(r"'*[\s=+\-@]")  # a formula, or a space that reading would strip
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
-_GROUPED = re.compile(r"-?[1-9]\d?,\d{3}")  # 357,417 is too large to be a count of pixels
-_TITLE_ROWS = 50
+# The comma of 1,234 may mark thousands. That of 357,417 cannot: no image is so large.
+_GROUPED = re.compile(r"-?[1-9]\d?,\d{3}")
+_TITLE_ROWS = 50  # the header is looked for in this many rows
 
 
 @dataclass
@@ -61,13 +62,17 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = 1  # where the row starts; a quoted cell may span lines
     try:
         for row in reader:
             if any(cells := list(map(str.strip, row))):
-                yield f"{path}, line {reader.line_num}", cells
+                yield f"{path}, line {line}", cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}; is a quote left open?") from None
+        raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from None
 
 
 def _body(rows: Iterator[tuple[str, list[str]]], header: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -82,8 +87,12 @@ def _body(rows: Iterator[tuple[str, list[str]]], header: list[str]) -> Iterator[
 
 def column(header: Sequence[str], *titles: str) -> int | None:
     """The index of the first of `titles` that the header has, whatever its case and spacing."""
-    plain = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
-    return next((plain.index(title) for title in titles if title in plain), None)
+    plain = list(map(plain_title, header))
+    return next((plain.index(title) for title in map(plain_title, titles) if title in plain), None)
+
+
+def plain_title(title: str) -> str:
+    return re.sub(r"[\W_]", "", title).lower()
 
 
 def image_column(header: Sequence[str]) -> int | None:
@@ -92,10 +101,10 @@ def image_column(header: Sequence[str]) -> int | None:
 
 def text_cell(text: str) -> str:
     """`text` as a CSV cell that a spreadsheet will not run as a formula."""
-    if _FORMULA.match(text):
+    if _NEEDS_MARK.match(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if cell.startswith("'") and _NEEDS_MARK.match(cell) else cell

@@ -2,34 +2,50 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
+from torchaam.data.formats.marks import NUDGE, like_placeholders
 from torchaam.errors import InputError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+_OFF = re.compile(r"-\d+([.,]\d*)?|0+([.,]0*)?|false|no|f|n", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
+# Annotations hold too few words for statistics on their language: these take "über.png" for Chinese.
+# Sampling one byte turns them off, which leaves the first of these encodings that can decode the file.
+_DECODING: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "cp1252", "latin_1"],
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": math.inf,
+    "preemptive_behaviour": False,
+}
 
 
-def read_text(path: Path, errors: str = "strict") -> str:
+def read_text(path: Path) -> str:
+    """The file's text, with its line ends as they are."""
+    from charset_normalizer import from_bytes  # slow to import, and fitting does not need it
+
     try:
-        text = path.read_text("utf-8-sig", errors)
-    except UnicodeDecodeError:
-        text = "\0"
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    text = str(from_bytes(content, **_DECODING).best() or "")
     if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
+        raise InputError(f"{path}: not text, or not in a usual encoding; save it as UTF-8")
     return text
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The numbered lines that are neither blank nor a # comment."""
-    # Windows tools write remarks in their own code page. A spoilt image name is reported as missing.
-    lines = enumerate(map(str.strip, read_text(path, "replace").split("\n")), 1)
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
     return [(number, line) for number, line in lines if line and line[0] != "#"]
 
 
@@ -44,8 +60,13 @@ def read_json(path: Path, kind: str) -> Iterator[Any]:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
     except KeyError as error:
         raise InputError(f"{path}: not {kind}: {error} is missing") from None
-    except (TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError, RecursionError) as error:
         raise InputError(f"{path}: not {kind} ({error})") from None
+
+
+def is_off(cell: str) -> bool:
+    """Whether the cell of a flag says no: 0, a negative number, false or no."""
+    return _OFF.fullmatch(cell) is not None
 
 
 def parse_number(text: str, where: str) -> float:
@@ -89,8 +110,31 @@ def _parse_pair(line: str, where: str) -> np.ndarray:
     return parse_numbers(cells, where)
 
 
-def format_pairs(points: np.ndarray) -> str:
-    return ("%.4f %.4f\n" * len(points)) % tuple(points.ravel().tolist())
+def format_pairs(points: np.ndarray, missing: str = "nan") -> str:
+    """A line of "x y" for each of `points` (P, 2)."""
+    points, number = ready_to_print(points, origin=1)
+    return ((f"{number} {number}\n" * len(points)) % tuple(points.ravel().tolist())).replace("nan", missing)
+
+
+def ready_to_print(points: np.ndarray, origin: float = 0) -> tuple[np.ndarray, str]:
+    """`points` (P, 2) and the format of their numbers: four decimals, or five where a point is nudged.
+
+    A real point that would be read as a placeholder is nudged off it.
+    """
+    rounded = points.round(4)
+    doubtful = like_placeholders(rounded, origin)
+    if not (doubtful.any() or (points == NUDGE).any()):
+        return points, "%.4f"
+    points = points.copy()
+    points[doubtful, 0] = rounded[doubtful, 0] - NUDGE
+    return points, "%.5f"
+
+
+def one_line(name: str) -> str:
+    """A file's name for a format that cannot quote it. A line break becomes %0A, as in a URL."""
+    if _CONTROL.search(name):
+        name = _CONTROL.sub(lambda match: quote(match[0]), name.replace("%", "%25"))
+    return f"./{name}" if name[:1].isspace() or name[:1] == '"' else name
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:

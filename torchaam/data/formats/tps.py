@@ -2,18 +2,30 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
-from torchaam.data.formats.record import Record, no_points
-from torchaam.data.formats.text import format_pairs, parse_number, parse_pairs, read_lines
+from torchaam.data.formats.marks import NUDGE, marks, read_marks, split_number, with_number
+from torchaam.data.formats.record import Extras, Record, no_points
+from torchaam.data.formats.text import format_pairs, one_line, parse_number, parse_pairs, read_lines
 from torchaam.errors import InputError
 
 _KEYWORD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
-_EXIF = re.compile(r"exif (stored|upright)")
-_Section = tuple[str, str, int, list[tuple[int, str]]]  # keyword, value, line number, the lines under it
+_SINGLE = ("IMAGE", "ID", "SCALE")  # a specimen has each of these once
+
+
+class _Section(NamedTuple):
+    keyword: str
+    value: str
+    line: int
+    rows: list[tuple[int, str]]  # the numbered lines under it
+
+    def text(self) -> list[str]:
+        return [f"{self.keyword}={self.value}", *(row for _, row in self.rows)]
 
 
 def read(path: Path) -> list[Record]:
@@ -26,16 +38,16 @@ def read(path: Path) -> list[Record]:
             if keyword == "LM":
                 specimens.append([])
             if specimens:
-                specimens[-1].append((keyword, match[2].strip('"'), number, []))
+                specimens[-1].append(_Section(keyword, match[2], number, []))
         elif specimens:
-            specimens[-1][-1][3].append((number, line))
+            specimens[-1][-1].rows.append((number, line))
         elif re.fullmatch(r"[-\d.,\s]+\d\.?", line):
             raise InputError(f"{path}, line {number}: coordinates before the first LM=")
     if not specimens:
         raise InputError(f"{path}: no LM= line")
     records = []
     for sections in specimens:
-        source = f"{path}, line {sections[0][2]}"
+        source = f"{path}, line {sections[0].line}"
         try:
             records.append(_specimen(sections, path, source, path.stem if len(specimens) == 1 else ""))
         except InputError as error:
@@ -44,42 +56,111 @@ def read(path: Path) -> list[Record]:
 
 
 def _specimen(sections: list[_Section], path: Path, source: str, default_image: str) -> Record:
-    shapes, values = [], {}
-    for keyword, value, number, lines in sections:
-        where = f"{path}, line {number}"
-        if keyword in ("LM", "POINTS"):
-            if not value.isdecimal() or int(value) != len(lines):
-                raise InputError(f"{where}: {keyword}={value}, but {len(lines)} lines follow")
-            points = parse_pairs(lines, path)
-            points[(points == -1).all(axis=1)] = np.nan
-            shapes.append(points)
-        elif keyword in ("IMAGE", "ID", "SCALE") and (lines or keyword in values):
-            raise InputError(
-                f"{where}: {keyword}= is repeated or has stray lines under it; is an LM= missing?"
-            )
-        values[keyword] = value
-    image = values.get("IMAGE") or values.get("ID") or default_image
-    if not image:
+    record = Record(source, "", _points(sections[0], path), y_axis="up")
+    values: dict[str, str] = {}
+    curves, remarks, outlines, in_outlines = [], [], [], False
+    for section in sections[1:]:
+        keyword = section.keyword
+        if keyword in ("CURVES", "OUTLINES"):
+            in_outlines = keyword == "OUTLINES"
+        if keyword in _SINGLE:
+            if section.rows or keyword in values:
+                raise InputError(
+                    f"{path}, line {section.line}: {keyword}= is repeated or has stray lines under it; "
+                    "is an LM= missing?"
+                )
+            values[keyword] = _unquoted(section.value)
+        elif in_outlines and keyword in ("OUTLINES", "POINTS", "CHAIN"):
+            outlines += section.text()
+        elif keyword == "POINTS":
+            curves.append(_points(section, path))
+        elif keyword == "COMMENT":
+            if (rest := read_marks(section.value, record)) or section.rows:
+                remarks += section._replace(value=rest).text()
+        elif keyword != "CURVES":
+            remarks += section.text()
+    record.image = values.get("IMAGE") or values.get("ID") or default_image
+    if not record.image:
         raise InputError(f"{source}: the specimen has neither IMAGE= nor ID=")
     scale = parse_number(values.get("SCALE", ""), f"{source}, SCALE=")
-    exif = _EXIF.fullmatch(values.get("COMMENT", ""))
-    return Record(
-        source,
-        image,
-        shapes[0],
-        scale=scale if scale > 0 else math.nan,
-        exif=exif[1] if exif else None,
-        y_axis="up",
-        curves=np.concatenate(shapes[1:]) if shapes[1:] else None,
-        note="OUTLINES= are left out" if values.get("OUTLINES", "0") != "0" else None,
+    record.scale = scale if scale > 0 else math.nan
+    record.number = split_number(values.get("ID", ""))[1]
+    record.notes = ("OUTLINES= are not used as landmarks",) if outlines[1:] else ()
+    record.extras = Extras(
+        values.get("ID", ""),
+        tuple(remarks),
+        tuple(outlines),
+        len(record.points),
+        tuple(map(len, curves)),
+        np.concatenate(curves) if curves else None,
     )
+    return record
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] == '"' else value
+
+
+def _points(section: _Section, path: Path) -> np.ndarray:
+    keyword, value, line, rows = section
+    if not re.fullmatch(f"0*{len(rows)}", _unquoted(value)):
+        raise InputError(f"{path}, line {line}: {keyword}={value[:40]}, but {len(rows)} lines follow")
+    points = parse_pairs(rows, path)
+    points[(points == -1).all(axis=1)] = np.nan
+    return points
 
 
 def dumps(records: list[Record]) -> Iterator[str]:
-    for record in records:
-        yield f"LM={len(record.points)}\n{format_pairs(np.nan_to_num(record.points, nan=-1))}"
-        yield f"IMAGE={record.image}\nID={PurePosixPath(record.image).stem}\n"
+    for record, specimen_id in zip(records, _unique_ids(records)):
+        landmarks, *curves = _shapes(record)
+        yield f"LM={len(landmarks)}\n{_pairs(landmarks)}"
+        if curves:
+            yield f"CURVES={len(curves)}\n"
+            yield from (f"POINTS={len(curve)}\n{_pairs(curve)}" for curve in curves)
+        lines = [*record.extras.outlines, f"IMAGE={one_line(record.image)}", f"ID={specimen_id}"]
         if record.scale > 0:
-            yield f"SCALE={np.format_float_positional(np.float32(record.scale), trim='0')}\n"
-        if record.exif:
-            yield f"COMMENT=exif {record.exif}\n"
+            lines.append(f"SCALE={np.format_float_positional(np.float32(record.scale), trim='0')}")
+        yield "\n".join(lines + _remarks(record)) + "\n"
+
+
+def _shapes(record: Record) -> list[np.ndarray]:
+    """The landmarks, then each curve, also where the curves were appended to the landmarks."""
+    extras, points = record.extras, record.points
+    if extras.curves is not None:
+        points = np.concatenate([points, extras.curves])
+    elif len(points) != extras.landmarks + sum(extras.curve_lengths):  # they are other points by now
+        return [points]
+    lengths = [len(points) - sum(extras.curve_lengths), *extras.curve_lengths]
+    return np.split(points, np.cumsum(lengths)[:-1])
+
+
+def _pairs(points: np.ndarray) -> str:
+    points = np.where(points.round(4) == 0, NUDGE, points)  # specimens that touch 0 are taken to be shifted
+    return format_pairs(points, missing="-1.0000")
+
+
+def _remarks(record: Record) -> list[str]:
+    """The record's own lines, with the marks in its comment: tpsDig keeps one comment per specimen."""
+    lines = list(record.extras.remarks)
+    at = next((index for index, line in enumerate(lines) if line.startswith("COMMENT=")), None)
+    if at is not None:
+        lines[at] = "; ".join([lines[at], *marks(record)])
+    elif marks(record):
+        lines.append("COMMENT=" + "; ".join(marks(record)))
+    return lines
+
+
+def _unique_ids(records: list[Record]) -> list[str]:
+    """Each record's own ID, or else its image's name. An ID that is taken gets a number: a, a#2."""
+    own = {record.extras.specimen_id for record in records}
+    counts: Counter[str] = Counter()
+    ids: dict[str, None] = {}
+    for record in records:
+        given = record.extras.specimen_id
+        name = given or one_line(PurePosixPath(record.image).stem).removeprefix("./").strip()
+        unique = given
+        while not unique or unique in ids or (unique in own and unique != given):
+            counts[name] += 1
+            unique = with_number(name, counts[name])
+        ids[unique] = None
+    return list(ids)

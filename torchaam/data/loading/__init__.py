@@ -1,0 +1,194 @@
+"""Annotation files and their images, checked and joined into a `Dataset`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from torchaam.data.boxes import boxes_for_objects
+from torchaam.data.dataset import Dataset
+from torchaam.data.findings import Findings
+from torchaam.data.formats import FORMATS
+from torchaam.data.formats.record import Format, Record
+from torchaam.data.images import Header, find_images, read_header, read_image
+from torchaam.data.loading.coordinates import labelled_pixels, make_upright
+from torchaam.data.loading.groups import find_groups
+from torchaam.data.loading.landmarks import with_same_landmarks
+from torchaam.data.loading.options import Options
+from torchaam.data.loading.pairing import GO_ON, note_unlabelled, with_images
+from torchaam.data.loading.reading import read_records
+from torchaam.data.loading.recognition import recognise
+from torchaam.data.loading.repeats import check_one_folder, without_repeats
+from torchaam.data.matching import ImageFinder
+from torchaam.data.paths import PathLike
+from torchaam.data.shapes import bad_boxes, box_fit, shape_problems
+from torchaam.errors import InputError
+from torchaam.ops.boxes import tight_boxes
+
+
+def load_dataset(
+    path: PathLike | Sequence[PathLike],
+    *,
+    images: PathLike | None = None,
+    boxes: PathLike | None = None,
+    groups: PathLike | None = None,
+    format: str | None = None,
+    origin: float | None = None,
+    exif: str | None = None,
+    y_axis: str | None = None,
+    curves: bool = False,
+    placeholders: bool = True,
+    repeats: str | None = None,
+    skip_missing: bool = False,
+) -> Dataset:
+    """Load an annotation file, a folder of them, or a list of either. One `InputError` names every bad file.
+
+    Args:
+        path: the annotations. Their format is recognised.
+        images: the folder of images, where they are not found near the annotations.
+        boxes: a CSV of image,left,top,right,bottom.
+        groups: a regular expression on the image's path, or a CSV of image,group.
+        format: pts, asf, ljson, tps, dlib, coco, deeplabcut or csv.
+        origin: the coordinate of the first pixel; 1 for .pts and otherwise 0 by default.
+        exif: whether turned photographs were labelled as "stored" or "upright".
+        y_axis: whether y points "up" or "down" in the file.
+        curves: add the curve points of a .tps file after its landmarks.
+        placeholders: take 0,0 and the like as "not labelled", unless the shape says that the point is there.
+        repeats: of an object's differing labels, use the "first", the "last", their "mean" or "all".
+        skip_missing: leave out the objects whose image is missing or cannot be opened.
+    """
+    options = Options(format, origin, exif, y_axis, curves, placeholders, repeats, skip_missing)
+    sources, findings = _sources(path), Findings()
+    finder = ImageFinder(None if images is None else find_images(images, quiet=True))
+    headers: dict[str, Header] = {}
+    parts = [_load_part(source, options, finder, headers, findings) for source in sources]
+    records, names = with_same_landmarks([record for part in parts for record in part.records], findings)
+    fitting = set(records)
+    records = without_repeats(
+        [[r for r in part.records if r in fitting] for part in parts], repeats, findings
+    )
+    paths = [Path(record.image) for record in records]
+    points = np.array([record.points for record in records]).reshape(len(records), len(names), 2)
+    found_boxes = found_groups = None
+    if records:
+        sizes = np.array([headers[record.image].upright for record in records])
+        for row, problem in shape_problems(points, sizes).items():
+            findings.problems.append(f"{records[row].source}: {problem}")
+        try:
+            found_boxes = boxes_for_objects(boxes, paths, points, findings) if boxes else None
+            found_groups = find_groups(groups, paths, findings) if groups else None
+        except InputError as error:
+            findings.problems.append(str(error))
+    if findings.problems:
+        _decode_all(list(headers), findings)
+    elif not boxes:
+        found_boxes = _own_boxes(records, points, findings)
+    findings.conclude()
+
+    scale = torch.tensor([record.scale for record in records], dtype=torch.float32)
+    return Dataset(
+        paths,
+        torch.from_numpy(points).float(),
+        names,
+        boxes=None if found_boxes is None else torch.from_numpy(found_boxes).float(),
+        scale=None if scale.isnan().all() else scale,
+        groups=found_groups,
+        notes=findings.notes,
+        pts_origin=next((part.origin for part in parts if part.format == "pts"), FORMATS["pts"].origin),
+        sources=[record.source for record in records],
+        extras=[record.extras for record in records],
+    )
+
+
+class _Part(NamedTuple):
+    """What one file or folder holds."""
+
+    format: str
+    origin: float
+    records: list[Record]  # with the paths of their images, and in the coordinates of those
+
+
+def _sources(path: PathLike | Sequence[PathLike]) -> list[Path]:
+    paths: list[Any] = list(path) if isinstance(path, list | tuple) else [path]
+    if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
+        raise InputError("the annotations must be given as a path, or as a list of one or more paths")
+    return [Path(os.path.expanduser(each)) for each in paths]
+
+
+def _load_part(
+    path: Path, options: Options, finder: ImageFinder, headers: dict[str, Header], findings: Findings
+) -> _Part:
+    """Adds the images' headers to `headers`."""
+    format, files = recognise(path, options.format, findings)
+    spec = FORMATS[format]
+    origin = spec.origin if options.origin is None else options.origin
+    by_folder = read_records(files, spec, origin, options, findings)
+    records, named = with_images(by_folder, spec, finder, options.skip_missing, findings)
+    if len(by_folder) > 1 and options.repeats is None:
+        check_one_folder(records, findings)
+    if spec.per_image and path.is_dir():
+        note_unlabelled(path, named, findings)
+    records = [r for r in records if _read_header(r.image, headers, options.skip_missing, findings)]
+    records = [r for r in records if _convert(r, headers[r.image], spec, origin, options.exif, findings)]
+    if not records and not findings.problems:
+        hint = "no labelled object with an image (set images= if they lie elsewhere)"
+        findings.problems.append("\n  ".join([f"{path}: {hint}", *findings.summary()]))
+    return _Part(format, origin, records)
+
+
+def _read_header(image: str, headers: dict[str, Header], skip_missing: bool, findings: Findings) -> bool:
+    try:
+        if image not in headers:
+            headers[image] = read_header(image)
+    except InputError as error:
+        if skip_missing:
+            findings.note("left out", error)
+        else:
+            findings.problems.append(f"{error} ({GO_ON})")
+    return image in headers
+
+
+def _convert(
+    record: Record, header: Header, spec: Format, origin: float, exif: str | None, findings: Findings
+) -> bool:
+    """Bring the record into the coordinates of its upright image, or report why that cannot be done."""
+    try:
+        pixels = exif or "upright"
+        if header.orientation != 1 and exif is None:
+            pixels = labelled_pixels(record, header, origin, spec.exif)
+            if record.exif is None:
+                findings.note(f"turned by EXIF; its labels are read as exif={pixels}", record.image)
+        make_upright(record, header, origin, pixels)
+    except InputError as error:
+        findings.problems.append(str(error))
+        return False
+    if header.scale and not record.scale > 0:
+        record.scale = header.scale
+    return True
+
+
+def _own_boxes(records: list[Record], points: np.ndarray, findings: Findings) -> np.ndarray | None:
+    """(N, 4) from the annotation files, or None if they have no box that can be used."""
+    if all(record.box is None for record in records):
+        return None
+    boxes = np.array([np.full(4, np.nan) if record.box is None else record.box for record in records])
+    empty = bad_boxes(boxes)
+    missed = (box_fit(boxes, points) == 0) & ~empty
+    bad = empty | missed
+    for row in np.flatnonzero(missed if bad.all() else bad):
+        what = "its box misses its points" if missed[row] else "no usable box"
+        findings.note(f"{what}; the box around its points stands in", records[row].source)
+    tight = tight_boxes(torch.from_numpy(points)).numpy()
+    return None if bad.all() else np.where(bad[:, None], tight, boxes)
+
+
+def _decode_all(files: list[str], findings: Findings) -> None:
+    """Add the damaged images to a failure, so that one round of repairs is enough."""
+    for file in files:
+        try:
+            read_image(file, shrink=8)
+        except InputError as error:
+            findings.problems.append(str(error))

@@ -1,0 +1,133 @@
+"""Which annotation files a path stands for, and their format."""
+
+import os
+import re
+from pathlib import Path
+
+from torchaam.data.findings import Findings
+from torchaam.data.formats import FORMATS, coco, csv_columns, deeplabcut
+from torchaam.data.formats.table import read_table
+from torchaam.data.formats.text import read_text
+from torchaam.data.images import IMAGE_SUFFIXES, image_stem
+from torchaam.data.paths import list_files, natural_key, some, suffix_of
+from torchaam.errors import InputError
+
+_BY_SUFFIX = {spec.suffix: name for name, spec in FORMATS.items()} | {".tsv": "csv"}
+_OWN_SUFFIXES = (".pts", ".asf", ".ljson", ".tps")  # files that are annotations, whatever they hold
+_KEYS = {"dlib": ("<images",), "coco": ('"keypoints"', '"images"')}  # what other .xml and .json files lack
+# Of labelling tools and of array libraries: DeepLabCut, SLEAP, Psychomorph, NTSYS, Slicer, ImageJ and others.
+_DATA_SUFFIXES = {
+    *(".h5", ".hdf5", ".slp", ".nwb", ".tem", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
+    *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", ".xlsx", ".xls", ".ods"),
+}
+_TEXT_SUFFIXES = {".txt", ".dat", ".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv"}
+_LIKE_LABELS = re.compile(
+    rb'[<"](landmarks?|key_?points?\w*|points|shapes|regions|annotations?|skeleton)\b'
+    rb"|(-?[\d.]{1,24}[ \t,;\r\n]+){6}",
+    re.IGNORECASE,
+)
+_SNIFFED_BYTES = 4096
+
+
+def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, list[Path]]:
+    """The format and the files of a dataset. Other files that look like labels are noted."""
+    if not os.path.exists(path):
+        raise InputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        format = format or _format_of(str(path))
+        if format is None:
+            raise InputError(f"{path}: not one of {', '.join(_BY_SUFFIX)}; set format= if it is such a file")
+        return format, [path]
+    suffixes = {file: suffix_of(file) for file in list_files(path, None)}
+    found: dict[str, list[str]] = {}
+    for file, suffix in suffixes.items():
+        if suffix in _BY_SUFFIX and (kind := _format_of(file, strict=True)):
+            found.setdefault(kind, []).append(file)
+    known = {file for files in found.values() for file in files}
+    unknown = _like_labels(suffixes, known)
+    # Files of the other formats may be results or exports, so they count only where these are absent.
+    own = [kind for kind in found if FORMATS[kind].suffix in _OWN_SUFFIXES]
+    kinds = [kind for kind in found if kind == format] if format else own or list(found)
+    if not kinds:
+        unread = f". These are in no format that torchaam reads: {some(unknown)}" if unknown else ""
+        hint = (
+            " (DeepLabCut's CSV beside an .h5 is)" if any(suffixes[file] == ".h5" for file in unknown) else ""
+        )
+        raise InputError(
+            f"{path}: no {format or 'annotation'} files there ({', '.join(_BY_SUFFIX)}){unread}{hint}"
+        )
+    format, chosen = _choose(path, {kind: found[kind] for kind in kinds})
+    for file in sorted(known - set(chosen)):
+        findings.note(f"not among the {format} files of the dataset; left out", file)
+    for file in unknown:
+        hint = " (save DeepLabCut's labels as CSV too)" if suffixes[file] == ".h5" else ""
+        findings.note(f"may hold labels, but in no format that torchaam reads{hint}; left out", file)
+    return format, [Path(file) for file in chosen]
+
+
+def _choose(path: Path, found: dict[str, list[str]]) -> tuple[str, list[str]]:
+    format, *others = sorted(found, key=lambda kind: (not FORMATS[kind].per_image, -len(found[kind])))
+    chosen = sorted(found[format], key=lambda file: natural_key(file.rpartition(".")[0]))
+    if others and (not FORMATS[format].per_image or len(found[others[0]]) == len(chosen) > 1):
+        raise InputError(f"{path}: holds {' and '.join(found)} files; name one file or set format=")
+    if format == "deeplabcut":  # a project also holds machine labels, and copies made for training
+        collected = [file for file in chosen if _is_collected(file)]
+        chosen = [file for file in collected if "labeled-data" in Path(file).parts] or collected or chosen
+    elif len(chosen) > 1 and format in ("dlib", "coco", "csv"):
+        raise InputError(f"{path}: holds {some(chosen)}; name the one to load, or list several")
+    return format, chosen
+
+
+def _is_collected(file: str) -> bool:
+    return os.path.basename(file).startswith("CollectedData")
+
+
+def _format_of(file: str, strict: bool = False) -> str | None:
+    """By the suffix. If `strict`, a .csv, .xml or .json must also look like annotations."""
+    format = _BY_SUFFIX.get(suffix_of(file))
+    try:
+        if format == "csv":
+            table = read_table(
+                Path(file), lambda row: deeplabcut.is_header(row) or csv_columns.is_header(row), ""
+            )
+            return "deeplabcut" if deeplabcut.is_header(table.header) else format
+        if strict and format in _KEYS:
+            text = read_text(Path(file))
+            return format if all(key in text for key in _KEYS[format]) else None
+    except InputError:
+        if format == "csv" and _is_collected(file):  # a damaged one must not pass for another kind of file
+            return "deeplabcut"
+        return None if strict else format
+    return format
+
+
+def _like_labels(suffixes: dict[str, str], known: set[str]) -> list[str]:
+    """The files, other than images and `known` ones, that look like labels by their name or start."""
+    others = [file for file, suffix in suffixes.items() if suffix not in IMAGE_SUFFIXES and file not in known]
+    if not others:
+        return []
+    images = {_stem(file) for file, suffix in suffixes.items() if suffix in IMAGE_SUFFIXES}
+    twins = {os.path.splitext(file)[0] for file in known}  # DeepLabCut saves an .h5 beside each CSV
+
+    def is_like_labels(file: str) -> bool:
+        if os.path.splitext(file)[0] in twins and suffixes[file] == ".h5":
+            return False
+        if suffixes[file] in _DATA_SUFFIXES or _stem(file) in images:
+            return True
+        return (
+            suffixes[file] in _TEXT_SUFFIXES and not file.endswith(coco.RESULTS_SUFFIX) and _starts_so(file)
+        )
+
+    return sorted(filter(is_like_labels, others), key=natural_key)
+
+
+def _stem(file: str) -> str:
+    return image_stem(os.path.splitext(os.path.basename(file))[0]).casefold()
+
+
+def _starts_so(file: str) -> bool:
+    try:
+        with open(file, "rb") as opened:
+            return _LIKE_LABELS.search(opened.read(_SNIFFED_BYTES)) is not None
+    except OSError:
+        return True  # it cannot be ruled out

@@ -1,0 +1,178 @@
+"""A `Dataset` as annotation files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from torchaam.data.dataset import Dataset
+from torchaam.data.findings import Findings
+from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, tps
+from torchaam.data.formats.plain_csv import FOLDER_COLUMN, OBJECT_COLUMN, SCALE_COLUMN
+from torchaam.data.formats.record import Record, numbered
+from torchaam.data.formats.text import one_line, write_text
+from torchaam.data.images import image_exists
+from torchaam.data.paths import PathLike, natural_key, relative_names, seen_from, some
+from torchaam.data.writing.csv_text import csv_header, csv_rows, image_folder, titled
+from torchaam.data.writing.pts_folder import pts_files
+from torchaam.data.writing.records import records_of
+from torchaam.errors import InputError
+from torchaam.files import atomic_all
+
+__all__ = [
+    "FOLDER_COLUMN",
+    "WRITE_FORMATS",
+    "csv_header",
+    "csv_rows",
+    "image_folder",
+    "relative_names",
+    "titled",
+    "write_dataset",
+]
+
+WRITE_FORMATS = {name: FORMATS[name].suffix for name in ("pts", "tps", "dlib", "coco", "csv")}
+_CSV_BATCH = 256  # rows that are held as text at once
+_COCO_NAME = re.compile(r"(?:^|[/_])([0-9]{12})\.\w+$")  # the COCO sets name each image after its id
+
+
+def write_dataset(
+    dataset: Dataset,
+    out: PathLike,
+    format: str,
+    columns: Mapping[Any, Any] | None = None,
+    *,
+    exif: str | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write the file `out`, or for "pts" a file per object in the folder `out`, and return the paths.
+
+    What the format cannot hold is logged in one warning.
+
+    Args:
+        columns: per title, a number or text for each object. CSV takes them all. In every format, an object
+            whose "ok" is 0 is marked, and does not load as a label. COCO takes "confidence" as the score,
+            and then gets a second file, `.results.json`, for pycocotools.
+        exif: write the labels of turned photographs for the "stored" or the "upright" pixels.
+            The default follows the format's tools. CSV is always upright.
+        overwrite: replace the .pts files that the folder already holds for these images.
+    """
+    if format not in WRITE_FORMATS:
+        raise InputError(f"format={format} cannot be written; choose from {', '.join(WRITE_FORMATS)}")
+    if exif not in (None, "upright") and (exif != "stored" or format == "csv"):
+        raise InputError(f"exif={exif} must be upright{'' if format == 'csv' else ' or stored'}")
+    out, findings, columns = Path(out).expanduser(), Findings(), dict(columns or {})
+    if out.exists() and out.is_dir() != (format == "pts"):
+        raise InputError(f"{out}: {format} is written to a {'folder' if format == 'pts' else 'file'}")
+    for title, values in columns.items():
+        if len(values) != len(dataset):
+            raise InputError(f"column {title!r} has {len(values)} values for {len(dataset)} objects")
+    for what in _losses(dataset, format, columns):
+        findings.note(what, out)
+
+    files: dict[Path, Any]
+    stale: list[Path] = []
+    if format == "csv":
+        files = {out: _csv(dataset, columns, out.parent)}
+    else:
+        records = records_of(
+            dataset, columns, exif or FORMATS[format].exif or "stored", format == "tps", findings
+        )
+        if format == "pts":
+            files, stale = pts_files(dataset, records, out, overwrite, findings)
+        elif format == "coco":
+            files = _coco_files(dataset, records, out, with_results="confidence" in columns)
+        else:
+            _name_images(records, format, out.parent, findings)
+            files = {out: tps.dumps(records) if format == "tps" else dlib_xml.dumps(records, dataset.names)}
+    if findings.problems:
+        findings.conclude()
+    try:
+        with atomic_all(files) as partials:
+            for partial, pieces in zip(partials, files.values()):
+                write_text(partial, pieces)
+        for file in stale:
+            # Where letter case is ignored, an earlier a.PTS has just become the new a.pts.
+            if not ((twin := file.with_suffix(".pts")) in files and file.samefile(twin)):
+                file.unlink()
+    except OSError as error:
+        raise InputError(f"{out}: cannot write ({error.strerror})") from error
+    findings.conclude()
+    return [file for file in files if file.name != pts.INDEX]
+
+
+def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterator[str]:
+    if format in ("pts", "tps", "csv") and dataset.names != numbered(len(dataset.names)):
+        yield f"{format} holds no landmark names; their order is kept"
+    if format in ("pts", "dlib") and dataset.scale is not None:
+        yield f"{format} holds no scale"
+    if format != "csv" and (further := [title for title in columns if title not in ("ok", "confidence")]):
+        yield f"{format} holds no further columns ({some(further)})"
+    if format != "tps" and any(each.specimen_id or each.remarks for each in dataset.extras or ()):
+        yield f"{format} holds no ID=, COMMENT= or VARIABLES="
+    if format == "dlib":
+        if (dataset.points.frac().abs() > 0).any():
+            yield "dlib takes whole pixels, so the points are rounded"
+        if len(dataset) and dataset.points.isnan().all(dim=0).any():
+            yield "dlib holds no landmark that is never labelled"
+
+
+def _csv(dataset: Dataset, given: dict[Any, Any], folder: Path) -> Iterator[str]:
+    columns = titled(given)
+    if dataset.scale is not None:
+        columns.setdefault(SCALE_COLUMN, dataset.scale)
+    if len(set(dataset.paths)) < len(dataset):
+        counters: defaultdict[Path, Iterator[int]] = defaultdict(lambda: count(1))
+        columns.setdefault(OBJECT_COLUMN, [next(counters[path]) for path in dataset.paths])
+    if dataset.pixels is None or any(map(image_exists, dataset.paths[:1])):  # else the paths are only names
+        columns.setdefault(FOLDER_COLUMN, [image_folder(dataset.paths, folder)] * len(dataset))
+    images, points = relative_names(dataset.paths), dataset.points.detach().cpu()
+    yield csv_header(points.shape[1], columns)
+    for start in range(0, len(images), _CSV_BATCH):
+        batch = slice(start, start + _CSV_BATCH)
+        yield csv_rows(
+            images[batch], points[batch], {title: values[batch] for title, values in columns.items()}
+        )
+
+
+def _name_images(records: list[Record], format: str, folder: Path, findings: Findings) -> None:
+    for record in records:
+        record.image = seen_from(folder, record.image)
+        if format == "dlib" and set(record.image) & set('&<>"'):
+            findings.note("dlib does not undo XML escapes, so it cannot open this name", record.image)
+        if not one_line(record.image).endswith(record.image):
+            findings.note(
+                "its line break is written as in a URL, which only torchaam undoes", repr(record.image)
+            )
+
+
+def _coco_files(dataset: Dataset, records: list[Record], out: Path, with_results: bool) -> dict[Path, Any]:
+    paths = list(dict.fromkeys(map(str, dataset.paths)))
+    file_names = dict(zip(paths, relative_names(paths)))
+    ids = _image_ids(file_names, records)
+    per_record = [file_names[record.image] for record in records], [ids[record.image] for record in records]
+    for record in records:
+        record.image = seen_from(out.parent, record.image)
+    document = coco.document(records, dataset.names, *per_record)
+    files = {out: coco.dumps(document)}
+    if with_results:
+        files[out.with_suffix(coco.RESULTS_SUFFIX)] = coco.dumps(coco.results(document))
+    return files
+
+
+def _image_ids(file_names: dict[str, str], records: list[Record]) -> dict[str, Any]:
+    """Per image, an id under which its predictions meet their ground truth.
+
+    It is the id that was read, else the one in a COCO name, else the place among the sorted names.
+    Images without an object count too, so that a failed fit does not renumber the others.
+    """
+    read = {record.image: record.extras.image_id for record in records}
+    named = {path: int(m[1]) if (m := _COCO_NAME.search(name)) else None for path, name in file_names.items()}
+    for ids in (read, named):
+        if all(isinstance(each, int | str) for each in ids.values()) and len(
+            {*map(str, ids.values())}
+        ) == len(ids):
+            return ids
+    ordered = sorted(file_names, key=lambda path: natural_key(file_names[path]))
+    return {path: number for number, path in enumerate(ordered, 1)}
