@@ -8,5 +8,6 @@ overlays: false  # draw the fits on their images
 morphometrics: false  # add Procrustes coordinates, centroid size and shape scores
 out: null  # a folder; by default a new one in runs/
 overwrite: false  # replace earlier results in out
+resume: false  # finish the run that was interrupted in out
 device: auto  # cpu, cuda, cuda:N or mps
 threads: null  # CPU threads; all cores by default

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -11,12 +12,13 @@ from PIL import Image
 
 import torchaam
 from tests.cli.support import ROOT, files_in, points_of, rows_of
-from torchaam.cli import processes
+from torchaam.cli import fitting
+from torchaam.data.writing import WRITE_FORMATS
 
 
 @pytest.mark.parametrize("boxed", [True, False])
 def test_batches_give_a_row_per_image_in_order(predict, boxes, test_faces, boxed, monkeypatch):
-    monkeypatch.setattr(processes, "BATCH", 7)
+    monkeypatch.setattr(fitting, "_CPU_BATCH_COST", 7)
     assert predict(*[f"boxes={boxes}"] * boxed) == 0
     rows = rows_of("out")
     assert [row["image"] for row in rows] == [path.name for path in test_faces.paths]
@@ -75,21 +77,51 @@ def test_earlier_overlays_are_not_taken_for_images(predict, folder):
     assert rows_of("again") == rows_of("out")
 
 
-def test_ctrl_c_keeps_the_earlier_file(predict, boxes, monkeypatch):
-    fit, calls = torchaam.AAM.fit, []
+def test_each_column_holds_what_its_title_says(predict, aam, folder, boxes, test_faces):
+    assert predict(f"boxes={boxes}") == 0
+    rows, fit = rows_of("out"), aam.fit(test_faces.images, test_faces.boxes)
+    expected = {"confidence": fit.confidence, "ok": fit.ok, "expected_error": fit.expected_error.mean(1)}
+    expected |= {f"expected_error_{n}": fit.expected_error[:, n] for n in range(68)}
+    for title, values in expected.items():
+        assert [float(row[title]) for row in rows] == pytest.approx(values.float().tolist(), abs=0.02), title
+    assert all(Path("out", row["folder"], row["image"]).samefile(folder / row["image"]) for row in rows)
 
-    def interrupted(*arguments, **options):
-        calls.append(1)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return fit(*arguments, **options)
 
-    Path("out").mkdir()
-    Path("out/predictions.csv").write_text("earlier")
-    monkeypatch.setattr(processes, "BATCH", 5)
-    monkeypatch.setattr(torchaam.AAM, "fit", interrupted)
-    assert predict(f"boxes={boxes}", "overwrite=true") == 130
-    assert os.listdir("out") == ["predictions.csv"] and Path("out/predictions.csv").read_text() == "earlier"
+@pytest.mark.parametrize("format", ["csv", "tps", "dlib", "coco", "pts"])
+def test_only_good_fits_load_as_labels_and_on_their_own_images(predict, folder, format):
+    for name in ("in", "out"):  # the second holds namesakes
+        Path(name).mkdir()
+        for number in range(3):
+            shutil.copy(folder / f"test_000{number}.png", name)
+    Image.new("L", (192, 192)).save("in/test_0001.png")
+    assert predict("images=in", f"format={format}") == 0
+    assert [row["ok"] for row in rows_of("out")] == ["1", "0", "1"]
+    name = "pts" if format == "pts" else f"predictions{WRITE_FORMATS[format]}"
+    paths = [path.resolve() for path in torchaam.load_dataset(f"out/{name}").paths]
+    assert paths == [Path(f"in/test_000{number}.png").resolve() for number in (0, 2)]
+
+
+def test_coco_has_scores(predict, boxes):
+    assert predict(f"boxes={boxes}", "format=coco") == 0
+    scores = [each["score"] for each in json.loads(Path("out/predictions.results.json").read_text())]
+    assert scores == pytest.approx([float(row["confidence"]) for row in rows_of("out")], abs=1e-3)
+
+
+def test_each_page_of_a_stack_gets_a_row(predict, test_faces):
+    first, *others = map(Image.fromarray, test_faces.pixels[:3])
+    first.save("stack.tif", save_all=True, append_images=others)
+    assert predict("images=stack.tif", "overlays=true") == 0
+    rows = rows_of("out")
+    assert [row["image"] for row in rows] == [f"stack#page{page}.tif" for page in (1, 2, 3)]
+    assert (points_of(rows) - test_faces.points[:3]).norm(dim=2).mean(1).max() < 4
+    assert len(files_in("out/overlays")) == 3
+
+
+def test_files_that_are_left_out_are_named(predict, folder, caplog):
+    shutil.copy(folder / "test_0000.png", ".")
+    Path("raw.cr2").write_bytes(bytes(99))
+    assert predict("images=.") == 0
+    assert "raw.cr2" in caplog.text
 
 
 def test_predict_imports_nothing_that_it_does_not_need(checkpoint, folder, boxes, tmp_path):

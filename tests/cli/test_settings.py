@@ -1,17 +1,23 @@
 import re
 import subprocess
 import sys
+from random import Random
 
 import pytest
 import yaml
 
 from tests.cli.support import ROOT, files_in
 from torchaam.cli.main import COMMANDS, main
-from torchaam.cli.settings import compose_settings, sweep
+from torchaam.cli.settings import Configs, compose_settings
+from torchaam.cli.sweeps import Sweep
 from torchaam.configs import CONF
 from torchaam.training.config import model_config
 
 PRESETS = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+
+
+def sweep(*overrides):
+    return Sweep(Configs("train"), overrides).planned_runs()
 
 
 def recipe(*overrides):
@@ -50,9 +56,21 @@ def test_any_model_setting_goes_without_a_plus():
     "path", ["Flügel (1)", "a=b,c", "2024_01", "${x}", "it's", "C:\\a\\", "[1]*", "1e3", "#a b"]
 )
 def test_any_path_is_taken_as_it_is(path):
-    (overrides,) = sweep([f"data.path={path}", f"out={path}"])
-    settings = compose_settings("train", overrides)
-    assert settings.data["path"] == settings.out == path
+    overrides = [f"data.path={path}", f"out={path}"]
+    (swept,) = sweep(*overrides)
+    for settings in (swept, compose_settings("train", overrides)):
+        assert settings.data["path"] == settings.out == path
+
+
+def test_paths_of_random_signs_are_taken_as_they_are():
+    random = Random(0)
+    for _ in range(200):
+        path = "a" + "".join(random.choices(["${", *"\\\\$'\"{}[](),:=#? \n\té\udcff"], k=6))
+        assert compose_settings("export", [f"out={path}"]).out == path
+
+
+def test_several_paths_in_brackets_are_a_list():
+    assert compose_settings("train", ["data.path=[a b,c.tps]"]).data["path"] == ["a b", "c.tps"]
 
 
 def test_a_path_may_be_quoted_for_hydra():
@@ -65,9 +83,15 @@ def test_hydras_run_folder_stands_in_for_out():
 
 
 def test_sweeps_take_hydras_syntax(tmp_path):
-    assert len(sweep(["seed=range(3)", "model=hybrid,baseline", "normalise=[0,1]"])) == 6
-    assert len(sweep(["model=glob(*)"])) == len(PRESETS)
-    assert sweep([f"data.path={tmp_path},{ROOT}"]) == [[f"data.path={tmp_path}"], [f"data.path={ROOT}"]]
+    assert len(sweep("seed=range(3)", "model=hybrid,baseline", "normalise=[0,1]")) == 6
+    assert len(sweep("model=glob(*)")) == len(PRESETS)
+    assert len(sweep("predictor@model.stages.s1.predictor=glob(lin_c*)")) == 1
+    assert [run.data["path"] for run in sweep(f"data.path={tmp_path},{ROOT}")] == [str(tmp_path), str(ROOT)]
+    runs = sweep(f"model=fast,{CONF}/model/hybrid.yaml", "model.stages.s2.predictor=lin_pcr,lin_cca")
+    models = [model_config(run.model) for run in runs]
+    assert [(model.name, model.stages["s2"].predictor.name) for model in models] == [
+        (name, predictor) for name in ("fast", "hybrid") for predictor in ("lin_pcr", "lin_cca")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +106,19 @@ def test_sweeps_take_hydras_syntax(tmp_path):
         ("train model.stages.s1.pixles=9", "model.stages.s1.pixles"),
         ("train model.stages.s1.predictor=nope", "nope"),
         ("train seed=1,2", "--multirun"),
+        ("train hydra/launcher=joblib", "--multirun"),
+        ("train -m hydra/launcher=nope", "nope"),
+        ("train -m hydra.launcher.n_jobs=2", "n_jobs"),
+        ("train -m seed=1,x", "seed=x"),
+        ("train hydra.job.chdir=true", "hydra.job.chdir"),
+        ("train --config-dir gone", "gone"),
+        ("train --config-name gone", "gone.yaml"),
+        ("train model=gone.yaml", "gone.yaml"),
+        ("train data.splits=3", "group of settings"),
+        ("predict checkpoint=null images=b", "checkpoint="),
+        ("predict checkpoint=a images=b resume=true", "out="),
         ("train seed=(", "seed=("),
-        ("train seed=${nope}", "seed="),
+        ("train seed=${nope}", "nope"),
         ("train overwrite=no", "true or false"),
         ("train threads=0", "threads=0"),
         ("train device=abacus", "abacus"),
@@ -124,7 +159,7 @@ def test_help_lists_the_settings(command, capsys):
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
-def test_help_imports_no_torch(arguments):
+def test_help_imports_neither_torch_nor_hydra(arguments):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "torchaam", *arguments],
         capture_output=True,
@@ -132,7 +167,7 @@ def test_help_imports_no_torch(arguments):
         cwd=ROOT,
     )
     assert "train" in done.stdout and "argparse" in done.stderr
-    assert not re.search(r"\btorch\b", done.stderr)
+    assert not re.search(r"\b(torch|hydra|omegaconf)\b", done.stderr)
 
 
 def test_the_named_sets_have_their_published_splits():

@@ -26,16 +26,8 @@ def test_the_demo_needs_no_paths_and_a_second_run_gets_its_own_folder(no_report,
     assert main(["evaluate", "data.count=3"]) == 0
     assert "train-2" in capsys.readouterr().out.split("Fitting")[1]
     assert os.listdir() == ["runs"]
-    assert [row["image"] for row in rows_of("runs/evaluate-1")] == [f"test_000{n}.png" for n in range(3)]
-
-
-def test_a_sweep_trains_each_run_in_its_own_folder(train):
-    out = Path("Flügel (1), a=b")
-    assert train("--multirun", "seed=3,4", f"out={out}", "rotation=5", "threads=1") == 0
-    models = [torchaam.AAM.load(out / f"{number}/model.safetensors") for number in (0, 1)]
-    assert [(aam.seed, aam.config["rotation"]) for aam in models] == [(3, 5), (4, 5)]
-    assert os.listdir() == [out.name]
-    assert train("--multirun", "seed=3,4", f"out={out}") == 2
+    rows = rows_of("runs/evaluate-1")
+    assert [(row["folder"], row["image"]) for row in rows] == [("", f"test_000{n}.png") for n in range(3)]
 
 
 def test_results_are_replaced_only_on_request(train, capsys):
@@ -60,12 +52,18 @@ def test_ctrl_c_while_saving_leaves_nothing(train, monkeypatch):
     assert os.listdir() == []
 
 
-def test_folds_keep_groups_together(train):
+def test_folds_keep_groups_together(train, test_faces):
     assert train("out=a", "folds=2", r"data.groups=(\d)\.png") == 0
     rows = rows_of("a/crossvalidation")
     assert len({(row["image"][-5], row["fold"]) for row in rows}) == 10
     assert metrics_of("a/crossvalidation")["scored"]["value"] == len(rows) == 24
     assert {"model.safetensors", "crossvalidation/report.html"} <= set(files_in("a"))
+    assert {row["fold"] for row in rows} == {"0", "1"}
+    errors = (points_of(rows) - test_faces.points).norm(dim=2).mean(1)
+    assert [float(row["error_px"]) for row in rows] == pytest.approx(errors.tolist(), abs=1e-3)
+    assert all(Path("a/crossvalidation", row["folder"], row["image"]).is_file() for row in rows)
+    assert train("out=a", "overwrite=true") == 0
+    assert sorted(os.listdir("a")) == ["model.safetensors", "train.yaml"]
 
 
 def test_evaluate_gives_the_librarys_figures(evaluate, aam, test_faces, boxes):
@@ -76,6 +74,16 @@ def test_evaluate_gives_the_librarys_figures(evaluate, aam, test_faces, boxes):
     metrics, expected = metrics_of("b"), score(points, test_faces, [36, 45]).mean_error.mean().item()
     assert metrics["mean_error"]["value"] == pytest.approx(expected, rel=0.01)
     assert metrics["throughput"]["value"] > 0 and "per second" in metrics["throughput"]["unit"]
+
+
+def test_evaluates_columns_hold_what_their_titles_say(evaluate, no_report, aam, test_faces, boxes):
+    assert evaluate(f"data.boxes={boxes}", "out=b") == 0
+    rows, fit = rows_of("b"), aam.fit(test_faces.images, test_faces.boxes)
+    scores = score(fit.points.cpu(), test_faces)
+    expected = {"error": scores.mean_error, "error_px": scores.mean_error_px, "confidence": fit.confidence}
+    expected |= {f"expected_error_{n}": fit.expected_error[:, n] for n in range(68)}
+    for title, values in expected.items():
+        assert [float(row[title]) for row in rows] == pytest.approx(values.tolist(), abs=0.02), title
 
 
 def test_the_other_starts(evaluate, no_report):

@@ -6,7 +6,6 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
 from torchaam import __version__
@@ -33,7 +32,7 @@ def main(arguments: Sequence[str]) -> int:
     options = _parser(command).parse_intermixed_args(arguments[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be printable
-    # torchrun and schedulers end a run by SIGTERM; unwinding removes what is half written.
+    # torchrun and schedulers end a run by SIGTERM. Raising SystemExit lets the commands clean up.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return _run(command, options)
@@ -50,7 +49,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def program(*command: str) -> NoReturn:
-    """Run as the whole process. Collecting garbage among torch's objects costs a fifth of a short run."""
+    """Run the command line, and exit with its status."""
+    # Garbage collection among the many objects that torch imports would cost a fifth of a short run.
     gc.set_threshold(200_000)
     status = main([*command, *sys.argv[1:]])
     gc.freeze()
@@ -58,10 +58,16 @@ def program(*command: str) -> NoReturn:
 
 
 def _run(command: str, options: argparse.Namespace) -> int:
-    from torchaam.cli.settings import as_yaml, compose_settings, sweep
+    from torchaam.cli.settings import Configs, as_yaml, compose_settings
 
-    jobs = sweep(options.overrides) if options.multirun else [options.overrides]
-    runs = [compose_settings(command, overrides) for overrides in jobs]
+    where = {"folder": options.config_dir, "name": options.config_name}
+    if options.multirun:
+        from torchaam.cli.sweeps import Sweep
+
+        sweep = Sweep(Configs(command, **where), options.overrides)
+        runs = sweep.planned_runs()
+    else:
+        runs = [compose_settings(command, options.overrides, **where)]
     if options.cfg:
         print("---\n".join(map(as_yaml, runs)), end="")
         return 0
@@ -69,17 +75,9 @@ def _run(command: str, options: argparse.Namespace) -> int:
         settings.require_all()
 
     from torchaam.cli import processes
-    from torchaam.cli.console import say
-    from torchaam.cli.results import spread
 
-    run, status = import_module(f"torchaam.cli.commands.{command}").run, 0
-    with processes.joined(allowed=command in _DISTRIBUTED), spread(runs, options.multirun):
-        for number, (overrides, settings) in enumerate(zip(jobs, runs)):
-            if options.multirun:
-                say(f"Run {number}: {' '.join(overrides)}")
-            with processes.threads(vars(settings).get("threads")):
-                status = max(status, run(settings))
-    return status
+    with processes.joined(allowed=command in _DISTRIBUTED):
+        return sweep.launch(len(runs)) if options.multirun else processes.run_command(runs[0])
 
 
 def _failed(command: str, reason: object, status: int) -> int:
@@ -117,4 +115,6 @@ def _parser(command: str) -> argparse.ArgumentParser:
     parser.add_argument("overrides", nargs="*", metavar="setting=value", help="in Hydra's syntax")
     parser.add_argument("-m", "--multirun", action="store_true", help="run a sweep, such as seed=0,1,2")
     parser.add_argument("-c", "--cfg", choices=["job"], help="print the settings, and run nothing")
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="holds your own model/, data/, predictor/")
+    parser.add_argument("-cn", "--config-name", metavar="NAME", help="your own YAML file of these settings")
     return parser

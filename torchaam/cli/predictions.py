@@ -1,19 +1,26 @@
-"""The file predictions.csv."""
+"""The rows of predictions.csv, for every command that writes it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
-from torchaam.data.writing import csv_header, csv_rows, titled
-from torchaam.files import atomic
+from torchaam.data.writing import FOLDER_COLUMN, csv_header, csv_rows, titled
 from torchaam.inference.fit import OK
 
 PREDICTIONS = "predictions.csv"
-_EACH = "expected_error_"  # stands for one column per landmark
+RECORD = "predictions"  # the kind of record of the runs that write that file
 SOME_FAILED = 3  # the exit status where rows tell of a problem
+
+
+class WrittenRow(NamedTuple):
+    points: np.ndarray  # (P, 2), NaN where there is no fit
+    confidence: float
+    ok: bool
+    problem: str
 
 
 def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any]:  # (N,), (N, P)
@@ -22,21 +29,24 @@ def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any
         "confidence": confidence,
         "ok": (confidence >= OK).int(),
         "expected_error": each.mean(1),
-        _EACH: each,
+        "expected_error_": each,  # a column per landmark
     }
 
 
-@contextmanager
-def prediction_writer(folder: Path) -> Iterator[Callable[[Sequence[str], Tensor, dict[str, Any]], None]]:
-    """Yield a function that appends N names, (N, P, 2) points and columns. The file appears at the end."""
-    with (
-        atomic(folder / PREDICTIONS) as partial,
-        open(partial, "w", encoding="utf-8", errors="surrogateescape", newline="") as file,
-    ):
+def csv_text(names: Sequence[str], points: Tensor, columns: dict[str, Any], folder: str) -> tuple[str, str]:
+    """The header, and the rows of N images with their (N, P, 2) points. `folder` is where the images are."""
+    cells = titled(columns | {FOLDER_COLUMN: [folder] * len(names)})
+    return _header(points.shape[1], tuple(cells)), csv_rows(names, points, cells)
 
-        def append(names: Sequence[str], points: Tensor, columns: dict[str, Any]) -> None:
-            if not file.tell():
-                file.write(csv_header(points.shape[1], titled(columns)))
-            file.write(csv_rows(names, points, titled(columns)))
 
-        yield append
+@lru_cache(maxsize=1)
+def _header(landmarks: int, titles: tuple[Any, ...]) -> str:
+    return csv_header(landmarks, list(titles))  # `track` asks for it with every frame
+
+
+def read_rows(lines: Iterable[str], landmarks: int) -> Iterator[WrittenRow]:
+    """The rows that `predict` or `track` wrote, from `lines` that begin with the header."""
+    titles = [f"{axis}{landmark}" for landmark in range(landmarks) for axis in "xy"]
+    for row in csv.DictReader(lines):
+        points = np.array([float(row[title] or "nan") for title in titles]).reshape(-1, 2)
+        yield WrittenRow(points, float(row["confidence"] or 0), row["ok"] == "1", row["problem"])

@@ -2,22 +2,21 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 
 from torchaam.cli.console import progress_bar
-from torchaam.cli.settings import check_number
+from torchaam.cli.settings import Settings, check_number
 from torchaam.errors import InputError
 from torchaam.ops.devices import resolve_device
-from torchaam.ops.threads import spans
 from torchaam.training.distributed import ProcessGroup
 
 Result = TypeVar("Result")
-BATCH = 1000  # items that a process holds at once
 
 
 @contextmanager
@@ -40,16 +39,17 @@ def joined(allowed: bool) -> Iterator[None]:
     dist.destroy_process_group()
 
 
-@contextmanager
-def threads(count: int | None) -> Iterator[None]:
+def run_command(settings: Settings) -> int:
+    """Run the command on its `threads`, and return its exit status."""
+    run = import_module(f"torchaam.cli.commands.{settings.command}").run
+    count = vars(settings).get("threads")
     check_number("threads", count, 1, 1024, whole=True)
     if count is None:
-        yield
-        return
+        return run(settings)
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        return run(settings)
     finally:
         torch.set_num_threads(before)
 
@@ -63,15 +63,11 @@ def own_device(name: str) -> torch.device:
     return device
 
 
-def in_batches(work: Callable[[slice], Result], count: int, what: str) -> Iterator[Result]:
-    """Share range(count) among the processes. Each gets the results of all, in order."""
-    team = ProcessGroup.current()
+def in_batches(work: Callable[[slice], Result], batches: Sequence[slice], what: str) -> Iterator[Result]:
+    """Deal consecutive `batches` out to the processes in turn. Each gets the results of all, in order."""
+    group = ProcessGroup.current()
     with progress_bar() as progress:
-        for span in spans(count, BATCH * team.size):
-            progress(what, span.start, count)
-            start, stop = (
-                span.start + (span.stop - span.start) * rank // team.size
-                for rank in (team.rank, team.rank + 1)
-            )
-            results = team.gather(work(slice(start, stop)) if start < stop else None)
-            yield from (result for result in results if result is not None)
+        for first in range(0, len(batches), group.size):
+            progress(what, batches[first].start, batches[-1].stop)
+            turn = batches[first : first + group.size]
+            yield from group.gather(work(turn[group.rank]) if group.rank < len(turn) else None)[: len(turn)]

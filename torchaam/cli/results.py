@@ -1,18 +1,21 @@
 """Where a command's results go. Earlier ones are replaced only on request."""
 
+import errno
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from torchaam.cli.console import is_first
 from torchaam.cli.settings import Settings, as_yaml
 from torchaam.data.formats.text import write_text
 from torchaam.data.paths import some
 from torchaam.errors import InputError
-from torchaam.files import atomic
+from torchaam.files import TEMPORARY, atomic
 
 RUNS = Path("runs")
 MODEL = "model.safetensors"
@@ -21,26 +24,34 @@ MODEL = "model.safetensors"
 @contextmanager
 def result_folder(settings: Settings, *names: str) -> Iterator[Path]:
     """The folder `out`, checked to be writable and free of `names`. Only the first process may use it."""
+    with claimed_folder(settings, names[0] if names else settings.command) as folder:
+        if is_first():
+            check_free(folder, names, settings)
+        yield folder
+
+
+@contextmanager
+def claimed_folder(settings: Settings, result: str) -> Iterator[Path]:
+    """The folder `out`, in which no other run can write the same `result` during the block."""
     if not is_first():
         yield Path()
         return
     folder = _fresh(settings.command) if settings.out is None else Path(settings.out)
-    is_new = settings.out is None or not folder.exists()
+    is_new = settings.out is None or not os.path.exists(folder)
+    try:
+        _check_writable(folder)
+        with _locked(folder, result):
+            yield folder
+    finally:
+        if is_new:
+            with suppress(OSError):  # it is removed only if it is empty
+                folder.rmdir()
+
+
+def check_free(folder: Path, names: Iterable[str], settings: Settings) -> None:
     taken = [folder / name for name in names if os.path.lexists(folder / name)]
     if taken and not settings.overwrite:
         raise InputError(f"{some(taken)}: already there; choose another out=, or set overwrite=true")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        reason = "it is a file, and out= takes a folder" if folder.is_file() else error.strerror
-        raise InputError(f"{folder}: cannot write there ({reason})") from None
-    try:
-        yield folder
-    finally:
-        if is_new:
-            with suppress(OSError):  # only an empty one goes
-                folder.rmdir()
 
 
 @contextmanager
@@ -51,18 +62,6 @@ def result_file(settings: Settings, name: str) -> Iterator[Path]:
         settings, name = Settings(**vars(settings) | {"out": out.parent}), out.name
     with result_folder(settings, name) as folder:
         yield folder / name
-
-
-@contextmanager
-def spread(runs: Sequence[Settings], is_sweep: bool) -> Iterator[None]:
-    """Give each run of a sweep a numbered folder in `out`."""
-    if not is_sweep:
-        yield
-        return
-    with result_folder(runs[0], *map(str, range(len(runs)))) as folder:
-        for number, settings in enumerate(runs):
-            settings.out = str(folder / str(number))
-        yield
 
 
 def save_text(path: Path, text: str) -> None:
@@ -80,11 +79,43 @@ def newest_model() -> Path:
     return max(models, key=os.path.getmtime)
 
 
+def _check_writable(folder: Path) -> None:
+    """Not with `tempfile`, which on Windows tries name after name for hours where writing is denied."""
+    probe = folder / f"{TEMPORARY}{secrets.token_hex(6)}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except OSError as error:
+        reason = "it is a file, and out= takes a folder" if os.path.isfile(folder) else error.strerror
+        raise InputError(f"{folder}: cannot write there ({reason})") from None
+
+
+@contextmanager
+def _locked(folder: Path, result: str) -> Iterator[None]:
+    """The system releases the lock when its process ends, so a killed run leaves nothing in the way."""
+    file = folder / f".{result}.lock"
+    lock = FileLock(file, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder}: another run is writing there; wait, or choose another out=") from None
+    except (NotImplementedError, OSError) as error:  # some network drives have no locks
+        if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.ENOTSUP):
+            raise
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows cannot remove an open file; there, `release` removes it
+            file.unlink()
+        lock.release()
+
+
 def _fresh(command: str) -> Path:
     RUNS.mkdir(exist_ok=True)
     numbers = count(1)
     while True:
         folder = RUNS / f"{command}-{next(numbers)}"
-        with suppress(FileExistsError):  # making it is the test, so two runs at once get different ones
+        with suppress(FileExistsError):  # two runs that start together cannot both make one folder
             folder.mkdir()
             return folder

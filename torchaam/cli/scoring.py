@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from torchaam.cli.console import say_figures
-from torchaam.cli.predictions import PREDICTIONS, quality_columns
+from torchaam.cli.predictions import PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.results import save_text
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
-from torchaam.data.writing import write_dataset
+from torchaam.data.formats.plain_csv import SCALE_COLUMN
+from torchaam.data.paths import relative_names
+from torchaam.data.writing import image_folder
 from torchaam.evaluation.metrics import score
 from torchaam.inference.aam import AAM
 
-FILES = ("metrics.json", PREDICTIONS, "report.html", "curve.png", "overlays.png")
+FILES = (PREDICTIONS, "metrics.json", "report.html", "curve.png", "overlays.png")
 
 
 def check_measure(settings: Settings, data: Dataset) -> None:
@@ -35,8 +37,12 @@ def write_scores(
     if hasattr(fitted, "fold"):
         columns["fold"] = fitted.fold
     columns |= quality_columns(fitted.confidence, fitted.expected_error)
-    predicted = Dataset(data.paths, fitted.points, [*map(str, range(len(data.names)))], scale=data.scale)
+    if data.scale is not None:
+        columns[SCALE_COLUMN] = data.scale
     write_report(folder, aam, data, fitted, scores, extra)
-    write_dataset(predicted, folder / PREDICTIONS, "csv", columns)
+    images = "" if data.pixels is not None else image_folder(data.paths, folder)
+    save_text(
+        folder / PREDICTIONS, "".join(csv_text(relative_names(data.paths), fitted.points, columns, images))
+    )
     save_text(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
     say_figures(figures)

@@ -1,40 +1,25 @@
-"""From a command line to settings.
-
-Hydra composes the configs, parses values and expands sweeps. Values are put in place here, so that
-paths need no quotes, a model's settings no `+`, and a mistyped name is refused even with one.
-"""
+"""A command's settings: composed by Hydra, then checked against the defaults in conf/."""
 
 import difflib
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import product
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import yaml
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from hydra.core.utils import setup_globals
+from omegaconf import DictConfig, OmegaConf
 
-from torchaam.configs import CONF, read_preset
+from torchaam.cli.overrides import is_group, parse, quoted, translate
+from torchaam.configs import CONF
+from torchaam.configs.composition import OWN, Composer, hydra_errors, plain
+from torchaam.configs.names import check_option, is_yaml
 from torchaam.errors import InputError
 
-_PATHS = {
-    *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts"),
-    *("data.path", "data.images", "data.boxes", "data.groups"),
-}
-_ALIASES = {
-    "mirror": "model.mirror",
-    "rotation": "model.rotation",
-    "hydra.run.dir": "out",
-    "hydra.sweep.dir": "out",
-}
-_OPEN = ("model.", "data.splits.")  # any name goes below these; training checks a model's
+_OPEN = ("model", "data.splits")  # any name goes below these; training checks a model's
 _KINDS: dict[type, tuple[str, list[type]]] = {
     bool: ("true or false", [bool]),
     int: ("a whole number", [int]),
@@ -45,160 +30,84 @@ _KINDS: dict[type, tuple[str, list[type]]] = {
 class Settings(SimpleNamespace):
     """The name of a `command`, and an attribute per key of its config. Groups are plain dicts."""
 
+    sweep: str | None = None  # the folder of the sweep that this run is part of
+
     def require_all(self) -> None:
-        if missing := [f"{key}=" for key, value in _flat(vars(self)).items() if value == "???"]:
+        values = _flat(vars(self))
+        required = [key for key, default in _defaults(self.command).items() if default == "???"]
+        if missing := [f"{key}=" for key in required if values.get(key) in (None, "???")]:
             raise InputError(f"{' and '.join(missing)} must be given; --help lists the settings")
 
 
-def compose_settings(command: str, overrides: Sequence[str]) -> Settings:
-    values: dict[str, Any] = {}
-    choices, verbatim, model_file = [], {}, None
-    with _hydra():
-        for override in sorted(overrides, key=lambda text: not text.startswith("hydra.")):  # out= wins
-            key, text = _split(override)
-            if text is None:
-                values[key] = None
-            elif _is_verbatim(key):
-                verbatim[key] = _path(key, text)
-            elif key == "model" and text.endswith((".yaml", ".yml")):
-                model_file = os.path.expanduser(text)
-            elif (CONF / key).is_dir():
-                _check_choice(key, text)
-                choices.append(override)
-            else:
-                values[key] = _value(key, text)
-        config: Any = OmegaConf.to_container(compose(command, choices))
-        known = _flat(config)
-        if model_file and "model" in config:
-            config["model"] = read_preset(model_file)
-        elif model_file:
-            _check_key("model", known)
-        for key, value in (values | verbatim).items():
-            _check_key(key, known)
-            if not key.startswith(_OPEN):
-                _check_kind(key, value, known[key])
-        for key in sorted(values, key=lambda key: key.count(".")):  # a whole stage, then its parts
-            _put(config, key, values[key])
-        config = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
-    for key, path in verbatim.items():
-        _put(config, key, "???" if path is None and known.get(key) == "???" else path)
-    return Settings(command=command, **config)
+@dataclass(frozen=True)
+class Configs:
+    """The configs of a command, with those of --config-dir and --config-name."""
+
+    command: str
+    folder: str | None = None
+    name: str | None = None
+
+    @property
+    def primary(self) -> str:
+        return self.command if self.name is None else OWN
+
+    def composer(self, with_hydra: bool = False) -> Composer:
+        composer, folder = Composer(CONF), Path(self.folder or "").expanduser()
+        if self.name is not None:
+            file = folder / Path(self.name if is_yaml(self.name) else f"{self.name}.yaml").expanduser()
+            composer.add_folder(file.parent if self.folder is None else folder)
+            composer.own.configs[OWN] = file
+        elif self.folder is not None:
+            composer.add_folder(folder)
+        if with_hydra or self.name is not None:  # the user's file may choose a launcher
+            composer.add_hydra()
+        return composer
+
+    @hydra_errors()
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        """The config of one run, from overrides in Hydra's grammar."""
+        setup_globals()  # Hydra's resolvers, such as ${now:...}
+        composer, defaults = self.composer(), _defaults(self.command)
+        given = {override.package or override.key_or_group: override for override in map(parse, overrides)}
+        for key, override in given.items():
+            _check_name(key, defaults)
+            if override.is_sweep_override():
+                line = override.input_line
+                raise InputError(f"{line} is a sweep, which needs --multirun; a list is written [a,b]")
+            if is_group(key):
+                given[key] = _choice(composer, key, override)
+        of_model = {key: given.pop(key).value() for key in list(given) if key.startswith("model.")}
+        config = composer.compose(self.primary, list(given.values()))
+        config.pop("hydra", None)
+        if "model" in defaults:
+            config.setdefault("model", defaults["model"])
+            _change_model(composer, config, of_model)
+        return config
+
+    @hydra_errors()
+    def settings(self, config: DictConfig) -> Settings:
+        defaults = _defaults(self.command)
+        for key in defaults:  # the user's own configs need not repeat the defaults
+            parent, _, name = key.rpartition(".")
+            node = None if parent == "experiment" else OmegaConf.select(config, parent)  # those are chosen
+            if isinstance(node, DictConfig) and name not in node.keys():  # noqa: SIM118 (`in` skips ???)
+                node[name] = defaults[key]
+        values = plain(config)
+        for key, value in _flat(values).items():
+            _check_name(key, defaults)
+            _check_kind(key, value, defaults.get(key))
+        return Settings(command=self.command, **values)
 
 
-def sweep(overrides: Sequence[str]) -> list[list[str]]:
-    """The overrides of each run."""
-    with _hydra():
-        return [list(run) for run in product(*map(_alternatives, overrides))]
+def compose_settings(command: str, arguments: Sequence[str], **where: str | None) -> Settings:
+    """The settings of one run, from the words of its command line."""
+    configs = Configs(command, **where)
+    return configs.settings(configs.compose(translate(arguments)[0]))
 
 
 def as_yaml(settings: Settings) -> str:
-    config = {key: value for key, value in vars(settings).items() if key != "command"}
+    config = {key: value for key, value in vars(settings).items() if key not in ("command", "sweep")}
     return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-
-
-@contextmanager
-def _hydra() -> Iterator[None]:
-    try:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            yield
-    except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(str(error).strip().splitlines()[0]) from None
-
-
-def _split(override: str) -> tuple[str, str | None]:
-    """The setting's full name and its text; None for Hydra's ~name."""
-    name, equals, text = override.partition("=")
-    key = name.lstrip("+~").removeprefix("predictor@")
-    if not (key[:1].isalpha() and "/" not in key and (equals or name.startswith("~"))):
-        raise InputError(f"{override!r} is not of the form setting=value")
-    return _ALIASES.get(key, key), None if name.startswith("~") else text
-
-
-def _is_verbatim(key: str) -> bool:
-    return key in _PATHS or key.startswith("data.splits.")
-
-
-def _path(key: str, text: str) -> str | None:
-    if not text:  # usually a shell variable that is not set
-        raise InputError(f"{key}= is empty")
-    if text == "null":
-        return None
-    if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"" and not os.path.lexists(text):
-        text = text[1:-1]  # quoted for Hydra
-    return os.path.expanduser(text)
-
-
-def _parsed(override: str) -> Override:
-    try:
-        return OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides([override])[0]
-    except HydraException:
-        raise InputError(f"{override}: cannot read the value; text with special signs needs quotes") from None
-
-
-def _value(key: str, text: str) -> Any:
-    override = _parsed(f"{key}={text}")
-    if override.is_sweep_override():
-        raise InputError(f"{key}={text} is a sweep, which needs --multirun; a list is written [a,b]")
-    return override.value()
-
-
-def _alternatives(override: str) -> list[str]:
-    (key, text), name = _split(override), override.partition("=")[0]
-    if text is None:
-        return [override]
-    if _is_verbatim(key) or (key == "model" and text.endswith((".yaml", ".yml"))):
-        paths = text.split(",")  # a comma may also be part of one name
-        is_sweep = key != "out" and all(os.path.exists(os.path.expanduser(path)) for path in paths)
-        return [f"{name}={path}" for path in paths] if is_sweep else [override]
-    parsed = _parsed(override)
-    if not parsed.is_sweep_override():
-        return [override]
-    return [f"{name}={value}" for value in parsed.sweep_string_iterator()]
-
-
-def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Every value, mappings too, by its dotted name."""
-    flat = {}
-    for key, value in config.items():
-        flat[f"{prefix}{key}"] = value
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-    return flat
-
-
-def _check_choice(group: str, name: str) -> None:
-    options = sorted(file.stem for file in (CONF / group).glob("*.yaml"))
-    if name not in options:
-        hint = "; a sweep needs --multirun" * ("," in name) or "; data.path= names files" * (group == "data")
-        raise InputError(f"{group}={name} is unknown; choose from {', '.join(options)}{hint}")
-
-
-def _check_key(key: str, known: dict[str, Any]) -> None:
-    if key in known or any(key.startswith(prefix) and prefix[:-1] in known for prefix in _OPEN):
-        return
-    close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known, 1)
-    hint = f"did you mean {close[0]}?" if close else "--help lists them"
-    raise InputError(f"{key} is not a setting; {hint}")
-
-
-def _check_kind(key: str, value: Any, default: Any) -> None:
-    if isinstance(default, dict) and not (isinstance(value, dict) and f"{key}." in _OPEN):
-        raise InputError(f"{key} is a group of settings; set them one by one, as {key}.NAME=")
-    if type(default) in _KINDS and type(value) not in _KINDS[type(default)][1]:
-        raise InputError(f"{key}={value} must be {_KINDS[type(default)][0]}")
-
-
-def _put(config: dict[str, Any], key: str, value: Any) -> None:
-    *parents, last = key.split(".")
-    for name in parents:
-        if not isinstance(below := config.get(name), dict):
-            config[name] = {"name": below} if name == "predictor" and below else {}
-        config = config[name]
-    if isinstance(value, dict) and isinstance(config.get(last), dict) and last != "predictor":
-        for name, part in value.items():  # merged, as Hydra does
-            _put(config[last], str(name), part)
-    else:
-        config[last] = value
 
 
 def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
@@ -210,3 +119,59 @@ def check_number(name: str, value: Any, low: float, high: float, whole: bool = F
 def check_word(name: str, value: Any, words: Sequence[str]) -> None:
     if value not in words:
         raise InputError(f"{name}={value} must be one of {', '.join(words)}")
+
+
+@cache
+def _defaults(command: str) -> dict[str, Any]:
+    """By dotted name, with interpolations unresolved."""
+    config: Any = OmegaConf.to_container(Composer(CONF).compose(command))
+    return _flat(config)
+
+
+def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every value, mappings too, by its dotted name. It does not look into the open groups."""
+    flat = {}
+    for key, value in config.items():
+        flat[f"{prefix}{key}"] = value
+        if isinstance(value, dict) and f"{prefix}{key}" not in _OPEN:
+            flat |= _flat(value, f"{prefix}{key}.")
+    return flat
+
+
+def _choice(composer: Composer, group: str, override: Override) -> Override:
+    name = OmegaConf.create([str(override.value())])[0]  # undoes the escapes in a path
+    if group == "model" and is_yaml(name):
+        composer.add_model_file(Path(name))
+        return parse(f"model={OWN}")
+    hint = "; data.path= names files" * (group == "data")
+    check_option(group, name, composer.get_group_options(group), hint)
+    return parse(f"{group}={quoted(name)}")  # a name such as 2024 is no number
+
+
+def _change_model(composer: Composer, config: DictConfig, values: dict[str, Any]) -> None:
+    """Hydra would merge a new predictor into the old one, whose settings do not apply to it."""
+    if not isinstance(config.model, DictConfig):
+        raise InputError(f"model: {config.model} belongs in the defaults list, as `- override model: NAME`")
+    composer.spell_out(config.model)
+    for key in sorted(values, key=lambda key: key.count(".")):  # a whole stage, then its parts
+        value = values[key]
+        if isinstance(value, dict) and "predictor" in value:
+            OmegaConf.update(config, f"{key}.predictor", None)
+        OmegaConf.update(config, key, value, merge=not key.endswith(".predictor"))
+        composer.spell_out(config.model)
+
+
+def _check_name(key: str, defaults: dict[str, Any]) -> None:
+    if key in defaults or any(key.startswith(f"{group}.") and group in defaults for group in _OPEN):
+        return
+    close = [name for name in defaults if name.endswith(f".{key}")]
+    close = close or difflib.get_close_matches(key, defaults, 1)
+    hint = f"did you mean {close[0]}?" if close else "--help lists them"
+    raise InputError(f"{key} is not a setting; {hint}")
+
+
+def _check_kind(key: str, value: Any, default: Any) -> None:
+    if isinstance(default, dict) and not isinstance(value, dict):
+        raise InputError(f"{key} is a group of settings; set them one by one, as {key}.NAME=")
+    if type(default) in _KINDS and type(value) not in _KINDS[type(default)][1]:
+        raise InputError(f"{key}={value} must be {_KINDS[type(default)][0]}")

@@ -1,5 +1,6 @@
 """`torchaam evaluate`."""
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -10,17 +11,23 @@ from torch import Tensor
 from torchaam.cli import scoring
 from torchaam.cli.console import is_first, say
 from torchaam.cli.datasets import dataset_of
+from torchaam.cli.predictions import RECORD
 from torchaam.cli.processes import in_batches, own_device
+from torchaam.cli.records import checksums, replace_run
 from torchaam.cli.results import newest_model, result_folder, save_settings
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.errors import InputError
+from torchaam.files import watching
 from torchaam.inference.aam import AAM
 from torchaam.inference.fit import Fit
+from torchaam.ops.threads import spans
 from torchaam.training.crossvalidation import start_boxes
+from torchaam.training.distributed import ProcessGroup
 
 _STARTS = {"boxes": "the data's boxes", "perturbed": "the labels' boxes, perturbed", "search": "no box"}
+_BATCH = 1000  # objects that a process fits at once
 _COLUMNS = ("points", "confidence", "expected_error", "steps")
 
 
@@ -41,10 +48,11 @@ def run(settings: Settings) -> int:
         fit, rate = _timed_fit(aam, data, boxes)
         if is_first():
             unit = f"objects per second on {aam.device.type}" + ", decoding included" * (data.pixels is None)
-            scoring.write_scores(
-                folder, settings, aam, data, fit, {"throughput": {"value": rate, "unit": unit}}
-            )
-            save_settings(folder, settings)
+            throughput = {"throughput": {"value": rate, "unit": unit}}
+            with watching() as written:
+                scoring.write_scores(folder, settings, aam, data, fit, throughput)
+                save_settings(folder, settings)
+            replace_run(folder, RECORD, settings, checksums(folder, written))
             say(f"Open {folder / 'report.html'}")
     return 0
 
@@ -85,7 +93,10 @@ def _timed_fit(aam: AAM, data: Dataset, boxes: Tensor | None) -> tuple[Fit, floa
 
     first = fit(slice(1))  # loading the kernel is no part of the throughput
     began = time.perf_counter()
-    parts, problems = zip(*in_batches(work, len(data), "fitting"))
+    processes = ProcessGroup.current().size
+    turns = math.ceil(len(data) / (_BATCH * processes))  # each gives every process an equal batch
+    batches = spans(len(data), math.ceil(len(data) / (turns * processes)))
+    parts, problems = zip(*in_batches(work, batches, "fitting"))
     seconds = time.perf_counter() - began
     Findings([problem for some in problems for problem in some]).conclude()
     columns: dict[str, Any] = {

@@ -1,44 +1,39 @@
 """`torchaam predict`."""
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from torchaam.cli import fitting
 from torchaam.cli.console import is_first, say
-from torchaam.cli.predictions import PREDICTIONS, SOME_FAILED, prediction_writer, quality_columns
+from torchaam.cli.fitting import NOTHING, Rows
+from torchaam.cli.journal import Step
+from torchaam.cli.predictions import PREDICTIONS, SOME_FAILED, csv_text, quality_columns, read_rows
 from torchaam.cli.processes import in_batches, own_device
-from torchaam.cli.results import result_folder
+from torchaam.cli.resuming import PARTIAL, ResumableRun, file_sizes, identity_of, prediction_folder
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import match_boxes
 from torchaam.data.dataset import Dataset
 from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names
-from torchaam.data.writing import WRITE_FORMATS, write_dataset
+from torchaam.data.writing import WRITE_FORMATS, image_folder, write_dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.morphometrics import morphometrics
+from torchaam.files import watching
 from torchaam.inference.aam import AAM
-from torchaam.inference.fit import Fit
-from torchaam.model.overlay import save_overlay
+from torchaam.model.overlay import overlay
 from torchaam.ops.threads import parallel
+from torchaam.training.distributed import ProcessGroup
 
 _OVERLAYS = "overlays"
-_NOTHING = "no object found"  # a result like any other, so the exit status stays 0
-_LISTED = 20
-
-
-class Rows(NamedTuple):
-    """N rows of predictions.csv, on the CPU."""
-
-    image: Tensor  # (N,), indices into the list of all images
-    points: Tensor  # (N, P, 2)
-    confidence: Tensor  # (N,)
-    expected_error: Tensor  # (N, P)
-    problems: list[str]
+_LISTED = 20  # images that the closing message names
 
 
 def run(settings: Settings) -> int:
@@ -49,22 +44,125 @@ def run(settings: Settings) -> int:
         raise InputError("instances=all searches for the objects, so it takes no boxes=")
     if settings.instances == "one" and settings.min_size:
         raise InputError("min_size= goes with instances=all")
-    annotations = "pts" if settings.format == "pts" else "predictions" + WRITE_FORMATS[settings.format]
-    with result_folder(settings, *{PREDICTIONS, annotations}, *[_OVERLAYS] * settings.overlays) as folder:
-        aam = AAM.load(settings.checkpoint, own_device(settings.device))
-        paths = _images(settings.images)
-        if settings.boxes:
-            work = partial(_from_boxes, aam, paths, *match_boxes(settings.boxes, paths))
-        elif settings.instances == "all":
-            work = partial(_detected, aam, paths, settings.min_size)
+    group = ProcessGroup.current()
+    with prediction_folder(settings, *_annotations(settings), *[_OVERLAYS] * settings.overlays) as folder:
+        job = _Job(settings, folder)
+        if not is_first():
+            for _ in job.fitted(group.gather(None)[0]):
+                pass
+            return 0
+        with ResumableRun(folder, settings, job.identity()) as results:
+            done = results.journal.done if results.summary is None else len(job.paths)
+            group.gather(done)  # tells the other processes where to go on
+            for rows in job.fitted(done):
+                results.journal.add(job.step(rows, results.work))
+            if results.summary is None:
+                job.finish(results)
+    say(f"Fitted {results.summary['fitted']} objects in {len(job.paths)} images: {folder / PREDICTIONS}")
+    _say_doubts(results.summary["failed"] | results.summary["doubtful"])
+    return SOME_FAILED if results.summary["failed"] else 0
+
+
+class _Job:
+    """A model and its images."""
+
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self.settings, self.aam = settings, AAM.load(settings.checkpoint, own_device(settings.device))
+        self.paths = _images(settings.images)
+        self.names, self.sizes = relative_names(self.paths), file_sizes(self.paths)
+        self.image_folder = image_folder(self.paths, folder)
+        self.boxes = match_boxes(settings.boxes, self.paths) if settings.boxes else ()
+
+    def identity(self) -> dict[str, Any]:
+        inputs = {
+            "the images": [self.image_folder, self.names, self.sizes],
+            "the boxes": [zlib.crc32(array.tobytes()) for array in self.boxes],
+        }
+        return identity_of(self.settings, self.aam.device, inputs, free=("images", "boxes"))
+
+    def fitted(self, start: int) -> Iterator[Rows]:
+        """The rows of each batch, from the image `start` on."""
+        work: Callable[[slice], Rows]
+        if self.boxes:
+            work = partial(fitting.from_boxes, self.aam, self.paths, *self.boxes)
+            costs = np.bincount(self.boxes[0], minlength=len(self.paths)).tolist()
+        elif self.settings.instances == "all":
+            work = partial(fitting.from_detection, self.aam, self.paths, self.settings.min_size)
+            costs = [fitting.DETECTION_COST] * len(self.paths)
         else:
-            work = partial(_searched, aam, paths)
-        batches = in_batches(work, len(paths), "images")
-        if is_first():
-            return _write(batches, aam, paths, folder, folder / annotations, settings)
-        for _ in batches:
-            pass
-    return 0
+            work = partial(fitting.from_search, self.aam, self.paths)
+            costs = [fitting.SEARCH_COST] * len(self.paths)
+        batches = fitting.plan_batches(costs, self.sizes, self.aam.device)
+        return in_batches(work, [batch for batch in batches if batch.start >= start], "images")
+
+    def step(self, rows: Rows, work: Path) -> Step:
+        """Format a batch's rows, and draw its overlays in the folder `work`."""
+        images = rows.image.tolist()
+        names = [self.names[image] for image in images]
+        columns = quality_columns(rows.confidence, rows.expected_error)
+        columns["problem"] = rows.problems
+        if self.settings.morphometrics:
+            columns |= morphometrics(self.aam, rows.points)
+        drawn = self._draw(rows, columns["ok"].bool(), work) if self.settings.overlays else []
+        failed, doubtful = {}, {}
+        for name, ok, problem in zip(names, columns["ok"].tolist(), rows.problems):
+            if problem not in ("", NOTHING):
+                failed[name] = problem
+            elif not ok:
+                doubtful[name] = problem or "low confidence"
+        note = {"images": images, "fitted": rows.problems.count(""), "failed": failed, "doubtful": doubtful}
+        header, text = csv_text(names, rows.points, columns, self.image_folder)
+        return Step(header, text, images[-1] + 1, note | {"drawn": drawn}, files=[work / n for n in drawn])
+
+    def finish(self, results: ResumableRun) -> None:
+        results.journal.checkpoint()
+        notes = results.journal.notes
+        summary: dict[str, Any] = {"fitted": sum(note["fitted"] for note in notes)}
+        for kind in ("failed", "doubtful"):
+            summary[kind] = {name: reason for note in notes for name, reason in note[kind].items()}
+        drawn = [name for note in notes for name in note["drawn"]]
+        try:
+            with watching() as written:
+                self._write_annotations(results, [image for note in notes for image in note["images"]])
+        except InputError as error:
+            if not isinstance(error.__cause__, OSError):  # no resumed run could write them either
+                results.finish(summary, drawn, is_complete=False)
+            raise
+        results.finish(summary, drawn, written)
+
+    def _draw(self, rows: Rows, ok: Tensor, work: Path) -> list[str]:
+        own: dict[int, list[int]] = {}
+        for row, image in enumerate(rows.image.tolist()):
+            if not rows.problems[row]:
+                own.setdefault(image, []).append(row)
+
+        def draw(image: int) -> str:
+            name = f"{_OVERLAYS}/{self.names[image]}.png"
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            pixels = overlay(self.paths[image], rows.points[own[image]], ok[own[image]])
+            Image.fromarray(pixels).save(work / name, compress_level=1)
+            return name
+
+        return list(parallel(draw, list(own)))
+
+    def _write_annotations(self, results: ResumableRun, images: list[int]) -> None:
+        """Write the further format from the rows on the disk, which a resumed run has too."""
+        if self.settings.format == "csv":
+            return
+        with results.open_rows() as lines:
+            points, confidence, ok, _ = zip(*read_rows(lines, len(self.aam.names)))
+        paths = [self.paths[image] for image in images]
+        data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names)
+        out, columns = results.folder / _annotations(self.settings)[0], {"confidence": confidence, "ok": ok}
+        write_dataset(data, out, self.settings.format, columns, overwrite=True)
+
+
+def _annotations(settings: Settings) -> list[str]:
+    """What `format` adds to the result folder."""
+    if settings.format in ("csv", "pts"):
+        return ["pts"] * (settings.format == "pts")
+    name = "predictions" + WRITE_FORMATS[settings.format]
+    return [name, *["predictions.results.json"] * (settings.format == "coco")]
 
 
 def _images(where: str) -> list[Path]:
@@ -72,104 +170,14 @@ def _images(where: str) -> list[Path]:
 
     @cache
     def is_drawn(folder: Path) -> bool:
-        return any(
-            up.name == _OVERLAYS and (up.parent / PREDICTIONS).exists() for up in (folder, *folder.parents)
-        )
+        results = [up.parent for up in (folder, *folder.parents) if up.name == _OVERLAYS]
+        return any((out / name).exists() for out in results for name in (PREDICTIONS, PARTIAL))
 
     found = find_images(where)
     paths = [path for path in found if _OVERLAYS not in path.parts or not is_drawn(path.parent)] or found
     if len(paths) < len(found):
         say(f"Left out {len(found) - len(paths)} overlays of earlier runs")
     return paths
-
-
-def _from_boxes(aam: AAM, paths: list[Path], owners: np.ndarray, boxes: np.ndarray, at: slice) -> Rows:
-    own = slice(*np.searchsorted(owners, [at.start, at.stop]))
-    images = owners[own].tolist()
-    fit = aam.fit([paths[image] for image in images], boxes[own], skip_unreadable=True)
-    without = sorted(set(range(at.start, at.stop)).difference(images))
-    return _merged([_rows(images, fit), _blank(aam, without, "no box")])
-
-
-def _searched(aam: AAM, paths: list[Path], at: slice) -> Rows:
-    return _rows(range(at.start, at.stop), aam.fit(paths[at], skip_unreadable=True))
-
-
-def _detected(aam: AAM, paths: list[Path], min_size: float | None, at: slice) -> Rows:
-    parts = []
-    for image in range(at.start, at.stop):
-        try:
-            fit = aam.detect(paths[image], min_size=min_size)
-            parts.append(_rows([image] * len(fit), fit) if len(fit) else _blank(aam, [image], _NOTHING))
-        except InputError as error:
-            parts.append(_blank(aam, [image], str(error)))
-    return _merged(parts)
-
-
-def _rows(images: Sequence[int], fit: Fit) -> Rows:
-    problems = [fit.problems.get(row, "") for row in range(len(fit))]
-    columns = fit.points.cpu(), fit.confidence.cpu(), fit.expected_error.cpu()
-    return Rows(torch.tensor(images, dtype=torch.long), *columns, problems)
-
-
-def _blank(aam: AAM, images: list[int], problem: str) -> Rows:
-    points = torch.full((len(images), len(aam.names), 2), torch.nan)
-    index = torch.tensor(images, dtype=torch.long)
-    return Rows(index, points, torch.zeros(len(images)), points[..., 0], [problem] * len(images))
-
-
-def _merged(parts: list[Rows]) -> Rows:
-    """All rows, in the order of their images."""
-    image, points, confidence, error = map(torch.cat, zip(*(part[:4] for part in parts)))
-    order, problems = image.argsort(stable=True), [text for part in parts for text in part.problems]
-    return Rows(
-        image[order], points[order], confidence[order], error[order], [problems[n] for n in order.tolist()]
-    )
-
-
-def _write(
-    batches: Iterator[Rows], aam: AAM, paths: list[Path], folder: Path, annotations: Path, settings: Settings
-) -> int:
-    names, kept, fitted = relative_names(paths), [], 0
-    failed: dict[str, str] = {}
-    doubtful: dict[str, str] = {}
-    with prediction_writer(folder) as append:
-        for rows in batches:
-            own = [names[image] for image in rows.image.tolist()]
-            columns = quality_columns(rows.confidence, rows.expected_error)
-            columns["problem"] = rows.problems
-            if settings.morphometrics:
-                columns |= morphometrics(aam, rows.points)
-            append(own, rows.points, columns)
-            if settings.overlays:
-                _draw(rows, columns["ok"].bool(), paths, names, folder / _OVERLAYS)
-            if settings.format != "csv":
-                kept.append(rows)
-            fitted += rows.problems.count("")
-            for name, ok, problem in zip(own, columns["ok"].tolist(), rows.problems):
-                if problem not in ("", _NOTHING):
-                    failed[name] = problem
-                elif not ok:
-                    doubtful[name] = problem or "low confidence"
-    if kept:
-        rows = _merged(kept)
-        data = Dataset([paths[image] for image in rows.image.tolist()], rows.points, aam.names)
-        write_dataset(data, annotations, settings.format, overwrite=settings.overwrite)
-    say(f"Fitted {fitted} objects in {len(paths)} images: {folder / PREDICTIONS}")
-    _say_doubts(failed | doubtful)
-    return SOME_FAILED if failed else 0
-
-
-def _draw(rows: Rows, ok: Tensor, paths: list[Path], names: list[str], folder: Path) -> None:
-    own: dict[int, list[int]] = {}
-    for row, image in enumerate(rows.image.tolist()):
-        if not rows.problems[row]:
-            own.setdefault(image, []).append(row)
-
-    def draw(image: int) -> None:
-        save_overlay(folder / f"{names[image]}.png", paths[image], rows.points[own[image]], ok[own[image]])
-
-    list(parallel(draw, list(own)))
 
 
 def _say_doubts(reasons: dict[str, str]) -> None:

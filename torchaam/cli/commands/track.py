@@ -1,66 +1,144 @@
 """`torchaam track`."""
 
-from collections.abc import Iterator
+import io
+import os
+import zlib
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from torchaam.cli.console import progress_bar, say
-from torchaam.cli.predictions import PREDICTIONS, SOME_FAILED, prediction_writer, quality_columns
+from torchaam.cli.fitting import blank_rows
+from torchaam.cli.journal import Step
+from torchaam.cli.predictions import (
+    PREDICTIONS,
+    SOME_FAILED,
+    WrittenRow,
+    csv_text,
+    quality_columns,
+    read_rows,
+)
 from torchaam.cli.processes import own_device
-from torchaam.cli.results import result_folder
+from torchaam.cli.resuming import ResumableRun, file_sizes, identity_of, prediction_folder
 from torchaam.cli.settings import Settings
 from torchaam.data.formats import FORMATS
-from torchaam.data.paths import some
-from torchaam.data.video import Frame, frame_rate, read_frames, video_encoder
+from torchaam.data.images import find_images
+from torchaam.data.paths import relative_names, some
+from torchaam.data.video import FrameRecord, all_frames, frame_count, frame_rate, video_encoder
+from torchaam.data.writing import image_folder
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
-from torchaam.inference.fit import Fit
 from torchaam.inference.tracker import Tracker
 from torchaam.model.overlay import overlay
 
 _VIDEO = "overlay.mp4"
+_LISTED = 10  # frames that the closing message names
+_SAMPLE = 2**20  # bytes at each end of a video, which tell it from another of the same size
 
 
 def run(settings: Settings) -> int:
-    lost, unread, count = [], [], 0
-    with result_folder(settings, PREDICTIONS, *[_VIDEO] * settings.overlays) as folder, ExitStack() as stack:
-        aam = AAM.load(settings.checkpoint, own_device(settings.device))
-        tracker = Tracker(aam) if settings.smoothing is None else Tracker(aam, settings.smoothing)
-        append, progress = stack.enter_context(prediction_writer(folder)), stack.enter_context(progress_bar())
-        if settings.overlays:
-            encode = stack.enter_context(video_encoder(folder / _VIDEO, frame_rate(settings.video)))
-        for count, (frame, fit) in enumerate(_followed(tracker, settings), 1):
-            progress("frames", count, None)
-            problem = fit.problems.get(0, "")
-            columns = {"frame": [count - 1], "time": [frame.time]}
-            quality = quality_columns(fit.confidence, fit.expected_error)
-            append([frame.name], fit.points, columns | quality | {"problem": [problem]})
-            if problem:
-                unread.append(frame.name)
-            elif not fit.ok:
-                lost.append(frame.name)
-            if settings.overlays and not problem:
-                encode(overlay(frame.image, fit.points, fit.ok))
+    with prediction_folder(settings, *[_VIDEO] * settings.overlays) as folder:
+        job = _Job(settings, folder)
+        with ResumableRun(folder, settings, job.identity()) as results:
+            if results.summary is None:
+                job.complete(results)
+    lost, unread, count = (results.summary[key] for key in ("lost", "unread", "frames"))
     say(f"Followed the object in {count - len(lost) - len(unread)} of {count} frames: {folder / PREDICTIONS}")
     for what, names in (("Lost in", lost), ("Could not read", unread)):
         if names:
-            say(f"{what} {some(names, 10)}")
+            say(f"{what} {some(names, _LISTED)}")
     return SOME_FAILED if unread else 0
 
 
-def _followed(tracker: Tracker, settings: Settings) -> Iterator[tuple[Frame, Fit]]:
-    start: dict[str, Any] = {"box": settings.box}
-    if settings.points:
-        spec = FORMATS["pts"]
-        start["points"] = torch.from_numpy(spec.read(Path(settings.points))[0].points - spec.origin)
-    for number, frame in enumerate(read_frames(settings.video)):
+class _Job:
+    """A tracker and its video."""
+
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self.settings, self.aam = settings, AAM.load(settings.checkpoint, own_device(settings.device))
+        self.tracker = Tracker(self.aam, *[settings.smoothing] * (settings.smoothing is not None))
+        self.start: dict[str, Any] = {"box": settings.box}  # for the first frame that can be read
+        if settings.points:
+            spec = FORMATS["pts"]
+            self.start["points"] = (spec.read(Path(settings.points))[0].points - spec.origin).tolist()
+        self.count = frame_count(settings.video)
+        self.is_one_file = os.path.isfile(settings.video)  # a video or a stack, whose frames are numbered
+        self.files = [Path(settings.video)] if self.is_one_file else find_images(settings.video, quiet=True)
+        self.image_folder = "" if self.is_one_file else image_folder(self.files, folder)
+
+    def identity(self) -> dict[str, Any]:
+        sizes = file_sizes(self.files)
+        if self.is_one_file:
+            with open(self.files[0], "rb") as video:
+                head = video.read(_SAMPLE)
+                video.seek(max(0, sizes[0] - _SAMPLE))
+                frames: Any = zlib.crc32(head + video.read())
+        else:
+            frames = [self.image_folder, relative_names(self.files)]
+        inputs = {"the video": [frames, sizes], "the first points": self.start.get("points")}
+        return identity_of(self.settings, self.aam.device, inputs, free=("video", "points"))
+
+    def complete(self, results: ResumableRun) -> None:
+        """Track the frames that have no row yet, and put the results in place."""
+        journal, draws = results.journal, self.settings.overlays
+        if journal.state is not None:
+            self.tracker.load_state_dict(journal.state["tracker"])
+            self.start = journal.state["start"]
+        frames = all_frames(self.settings.video, 0 if draws else journal.done, self.settings.square_pixels)
+        with progress_bar() as progress, ExitStack() as stack:
+            film = _Film(results.work / _VIDEO, frame_rate(self.settings.video), stack) if draws else None
+            if film and journal.done:  # half a video cannot be continued, so its frames are drawn again
+                with results.open_rows() as lines:
+                    for row, frame in zip(read_rows(lines, len(self.aam.names)), frames):
+                        progress("redrawing", frame.number, journal.done)
+                        film.add(frame, row)
+            for frame in frames:
+                progress("frames", frame.number, self.count)
+                journal.add(step := self._step(frame))
+                if film:  # from the text, as above, so that a resumed run draws the same pixels
+                    lines = io.StringIO(step.header + step.rows, newline="")
+                    film.add(frame, *read_rows(lines, len(self.aam.names)))
+            journal.checkpoint()
+        summary: dict[str, Any] = {"frames": journal.done, "lost": [], "unread": []}
+        for kind, name in journal.notes:
+            summary[kind].append(name)
+        results.finish(summary, [_VIDEO] if film and film.black is not None else [])
+
+    def _step(self, frame: FrameRecord) -> Step:
+        problem, fit = frame.problem, None
         try:
-            fit = tracker.update(frame.image, **(start if number == 0 else {}))
+            if not problem:
+                fit, self.start = self.tracker.update(frame.image, **self.start), {}
         except InputError:
-            if number == 0 and (settings.box is not None or settings.points):
+            problem = self.aam.fit([frame.image], skip_unreadable=True).problems.get(0, "")
+            if not problem:  # the frame is fine, so the box or the points are wrong
                 raise
-            fit = tracker.aam.fit([frame.image], skip_unreadable=True)  # a row that says what is wrong
-        yield frame, fit
+        row = blank_rows(self.aam, [frame.number], problem) if fit is None else fit
+        points, quality = row.points, quality_columns(row.confidence, row.expected_error)
+        columns = {"frame": [frame.number], "time": [frame.time]} | quality | {"problem": [problem]}
+        note = ["unread", frame.name] if problem else None if quality["ok"] else ["lost", frame.name]
+        state = {"tracker": self.tracker.state_dict(), "start": self.start}
+        return Step(
+            *csv_text([frame.name], points, columns, self.image_folder), frame.number + 1, note, state
+        )
+
+
+class _Film:
+    """The overlay video. A frame that cannot be read is black, so that the others keep their places."""
+
+    def __init__(self, path: Path, rate: float, stack: ExitStack) -> None:
+        self.encoder, self.stack = video_encoder(path, rate), stack
+        self.black: np.ndarray | None = None
+        self.waiting: list[float] = []  # the times of unread frames, until a good one tells their size
+
+    def add(self, frame: FrameRecord, row: WrittenRow) -> None:
+        pixels = None if row.problem else overlay(frame.image, row.points, [row.ok])
+        if self.black is None and pixels is not None:
+            self.append, self.black = self.stack.enter_context(self.encoder), np.zeros_like(pixels)
+            for time in self.waiting:
+                self.append(self.black, time)
+        if self.black is None:
+            self.waiting.append(frame.time)
+        else:
+            self.append(self.black if pixels is None else pixels, frame.time)

@@ -3,9 +3,11 @@
 from torchaam.cli.console import is_first, progress_bar, say
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
+from torchaam.cli.records import checksums, remove_run, write_record
 from torchaam.cli.results import MODEL, result_folder, save_settings
 from torchaam.cli.scoring import check_measure, write_scores
 from torchaam.cli.settings import Settings
+from torchaam.files import watching
 from torchaam.training.config import model_config
 from torchaam.training.crossvalidation import cross_validate
 from torchaam.training.distributed import ProcessGroup
@@ -33,8 +35,12 @@ def run(settings: Settings) -> int:
         aam.save(folder / MODEL)
         save_settings(folder, settings)
         say(f"Saved {folder / MODEL}")
+        # The folds of an earlier model must not pass as this one's.
+        remove_run(folder, "folds", settings)
         if validates:
             say(f"Cross-validation in {settings.folds} folds:")
-            write_scores(folder / _FOLDS, settings, aam, data, held, {})
+            with watching() as written:
+                write_scores(folder / _FOLDS, settings, aam, data, held, {})
+            write_record(folder, "folds", checksums(folder, written))
             say(f"Open {folder / _FOLDS / 'report.html'}")
     return 0
