@@ -16,6 +16,7 @@ from torchaam.data.writing import WRITE_FORMATS, csv_header, csv_rows, image_fol
 from torchaam.errors import InputError
 
 words = st.text("aB1 ,;'\"&<=+-@#ü字_", min_size=1, max_size=6).filter(lambda word: word == word.strip())
+stems = st.text("aB1 ,;'\"&<=+-@#%ü字_.\n\r\t\\", min_size=1, max_size=6).filter(lambda stem: stem[0] != ".")
 repeatable = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 
 
@@ -36,7 +37,7 @@ def random_points(objects, landmarks, seed=0):
 @pytest.mark.parametrize("format", WRITE_FORMATS)
 @repeatable
 @given(
-    images=st.lists(st.tuples(words, st.integers(1, 8), st.integers(1, 3)), min_size=1, max_size=3),
+    images=st.lists(st.tuples(stems, st.integers(1, 8), st.integers(1, 3)), min_size=1, max_size=3),
     names=st.lists(words, min_size=3, max_size=12, unique=True),
     seed=st.integers(0, 999),
 )
@@ -45,7 +46,9 @@ def test_round_trip(format, images, names, seed):
         root = Path(folder)
         paths = []
         for index, (stem, orientation, objects) in enumerate(images):
-            paths += [save_image(root / "images" / f"d{index}" / f"{stem}.jpg", orientation)] * objects
+            paths += [
+                save_image(root / f"d{index}"[: seed % 2 * 2] / f"{stem}{index}.jpg", orientation)
+            ] * objects
         points = random_points(len(paths), len(names), seed)
         if format != "pts":
             points[1:, 3::2] = np.nan
@@ -54,7 +57,9 @@ def test_round_trip(format, images, names, seed):
         data = Dataset.from_arrays(paths, points, names, boxes=boxes, scale=scale)
         out = root / ("labels" if format == "pts" else f"labels{WRITE_FORMATS[format]}")
         write_dataset(data, out, format)
-        back = load_dataset(out, images=root / "images" if format == "pts" else None)
+        back = load_dataset(out)
+    if format == "pts":  # a folder is read in the order of its names
+        back = back.subset(sorted(range(len(back)), key=lambda row: paths.index(back.paths[row])))
     assert back.paths == data.paths
     np.testing.assert_allclose(back.points, data.points, atol=0.5 if format == "dlib" else 1e-4)
     if format in ("dlib", "coco"):

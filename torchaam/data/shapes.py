@@ -7,6 +7,7 @@ from torchaam.ops.boxes import box_sizes, overlaps, tight_boxes
 
 MIN_LANDMARKS = 3
 MAX_LANDMARKS = 1000  # a patch stage weighs every landmark against every other
+LARGEST = 1e9  # far beyond any real coordinate or scale, and far below where float32 overflows
 # A box that a detector gives shares over half of its area, or of the object's, with the object.
 _LEAST_OVERLAP = 0.25
 _LEAST_BOX_SIZE = 0.1  # in object sizes; a face's box, for the landmarks of a whole body, is still above it
@@ -46,7 +47,7 @@ def shape_problems(points: np.ndarray, sizes: np.ndarray) -> dict[int, str]:
 
 def bad_boxes(boxes: np.ndarray) -> np.ndarray:
     """(N,): which of `boxes` (N, 4) enclose nothing."""
-    return ~(np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+    return ~((np.abs(boxes) < LARGEST).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
 
 
 def box_fit(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:

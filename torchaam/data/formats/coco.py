@@ -71,6 +71,7 @@ def _record(entry: dict[str, Any], image: Any, names: list[str] | None, source: 
     triples = values.reshape(-1, 3)
     points = np.where(triples[:, 2:] > 0, triples[:, :2], np.nan)
     record = Record(source, str(image["file_name"]), points, names or None)
+    record.vouched = bool((triples[(points == 0).all(axis=1), 2] == 2).all())
     record.ok = not is_off(str(entry.get("ok", "")))
     if entry.get("bbox"):
         left, top, width, height = map(float, entry["bbox"])

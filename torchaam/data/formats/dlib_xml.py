@@ -15,6 +15,7 @@ from torchaam.data.paths import natural_key
 from torchaam.errors import InputError
 
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_PREDICTED = " from predictions"
 
 
 def read(path: Path) -> list[Record]:
@@ -59,6 +60,7 @@ def read(path: Path) -> list[Record]:
             record.points, record.names, record.size = points, names, size
             record.exif, record.literal = exif, comment.startswith(WRITTEN_BY)
             record.number = number if record.literal else 1
+            record.exact_image = comment.startswith(WRITTEN_BY + _PREDICTED)
             read_marks(comment, record)
     return records
 
@@ -89,7 +91,8 @@ def dumps(records: list[Record], names: list[str]) -> Iterator[str]:
     by_image: dict[str, list[Record]] = {}
     for record in records:
         by_image.setdefault(record.image, []).append(record)
-    comment = "; ".join([WRITTEN_BY, *{f"exif {record.exif}" for record in records if record.exif}])
+    kind = WRITTEN_BY + (_PREDICTED if any(record.score is not None for record in records) else "")
+    comment = "; ".join([kind, *{f"exif {record.exif}" for record in records if record.exif}])
     yield f'<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<comment>{comment}</comment>\n<images>\n'
     for image, objects in by_image.items():
         assert objects[0].size is not None

@@ -25,12 +25,14 @@ def read_marks(remark: str, record: Record) -> str:
     for exif, ok in _MARK.findall(remark):
         record.exif = exif.lower() or record.exif
         record.ok = record.ok and ok != "0"
+        record.exact_image |= bool(ok) and not record.optional_image  # a prediction says where its image is
     return _MARK.sub("", remark)
 
 
 def marks(record: Record) -> list[str]:
     """What .pts and .tps have no field for. Join them with semicolons."""
-    return [f"exif {record.exif}"] * bool(record.exif) + ["ok=0"] * (not record.ok)
+    found = [f"exif {record.exif}"] if record.exif else []
+    return [*found, f"ok={record.ok:d}"] if record.score is not None or not record.ok else found
 
 
 def split_number(name: str) -> tuple[str, int]:

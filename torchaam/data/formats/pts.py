@@ -48,6 +48,7 @@ def read_index(folder: Path) -> dict[str, str]:
 
 def dumps(record: Record) -> str:
     # Other readers skip the three first lines, or all up to the brace, so the marks get no line of their own.
-    remark = " # " + "; ".join(marks(record)) if marks(record) else ""
+    needed = [mark for mark in marks(record) if mark != "ok=1"]
+    remark = " # " + "; ".join(needed) if needed else ""
     pairs = format_pairs(record.points)
     return f"version: 1{remark}\nn_points: {len(record.points)}\n{{\n{pairs}}}\n"

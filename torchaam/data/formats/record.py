@@ -39,6 +39,7 @@ class Record:
     optional_image: bool = False  # the file names no image: `image` is its own name, and it may be a stray
     exact_image: bool = False  # `image` says where the image is, so it is not searched for
     literal: bool = False  # torchaam wrote the file, so a point at 0,0 is a real one
+    vouched: bool = False  # the file says of each point at 0,0 that it is visible
     number: int = 1  # differs between objects of one image that the file itself tells apart
     ok: bool = True  # False for a doubtful prediction, which is no label
     score: float | None = None  # a prediction's confidence

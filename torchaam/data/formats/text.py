@@ -30,13 +30,13 @@ _DECODING: dict[str, Any] = {
 
 def read_text(path: Path) -> str:
     """The file's text, with its line ends as they are."""
-    from charset_normalizer import from_bytes  # slow to import, and fitting does not need it
+    import charset_normalizer  # slow to import, and fitting does not need it
 
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    text = str(from_bytes(content, **_DECODING).best() or "")
+    text = str(charset_normalizer.from_bytes(content, **_DECODING).best() or "")
     if "\0" in text:
         raise InputError(f"{path}: not text, or not in a usual encoding; save it as UTF-8")
     return text

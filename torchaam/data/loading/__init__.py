@@ -132,7 +132,8 @@ def _load_part(
     if spec.per_image and path.is_dir():
         note_unlabelled(path, named, findings)
     records = [r for r in records if _read_header(r.image, headers, options.skip_missing, findings)]
-    records = [r for r in records if _convert(r, headers[r.image], spec, origin, options.exif, findings)]
+    with np.errstate(over="ignore"):  # an absurd coordinate is reported later, as far outside its image
+        records = [r for r in records if _convert(r, headers[r.image], spec, origin, options.exif, findings)]
     if not records and not findings.problems:
         hint = "no labelled object with an image (set images= if they lie elsewhere)"
         findings.problems.append("\n  ".join([f"{path}: {hint}", *findings.summary()]))

@@ -11,6 +11,7 @@ from torchaam.data.formats.record import Format, Record
 from torchaam.data.loading.options import Options
 from torchaam.data.paths import some
 from torchaam.data.placeholders import find_placeholders
+from torchaam.data.shapes import LARGEST
 from torchaam.errors import InputError
 
 _AS_WRITTEN = "placeholders=false takes all coordinates as they stand"
@@ -35,6 +36,8 @@ def read_records(
             record.y_axis = options.y_axis or record.y_axis
             if record.y_axis is None:
                 record.problem = f"{file}: tools differ in y under this header; set y_axis=down or y_axis=up"
+            if record.scale > LARGEST:
+                record.problem = f"{record.source}: {record.scale:g} is not a scale in millimetres per pixel"
             if record.problem:
                 findings.problems.append(record.problem)
                 continue
@@ -42,7 +45,7 @@ def read_records(
                 record.points = np.concatenate([record.points, record.extras.curves])
                 record.extras = replace(record.extras, curves=None)
             elif record.extras.curves is not None:
-                findings.note("curve points are left out; curves=true adds them to the landmarks", file)
+                findings.note("curve points are left out of the landmarks; curves=true adds them", file)
             records.append(record)
         by_file.append([record for record in found if record.ok and not (record.problem or record.literal)])
     if options.placeholders:
@@ -60,8 +63,12 @@ def _blank_placeholders(records: list[Record], origin: float, findings: Findings
         alike.setdefault((len(record.points), tuple(record.names or ())), []).append(record)
     for group in alike.values():
         missing = np.logical_or(*find_placeholders(np.array([record.points for record in group]), origin))
+        total = missing.sum()
         for row in np.flatnonzero(missing.any(axis=1)):
             record = group[row]
+            if record.vouched and total == 1 and not record.points[missing[row]].any():
+                findings.note("a point at 0,0 is kept, since the file calls it visible", record.source)
+                continue
             for x in dict.fromkeys(record.points[missing[row], 0].tolist()):
                 findings.note(
                     f"points at {x:zg},{x:zg} are taken as not labelled; {_AS_WRITTEN}", record.source

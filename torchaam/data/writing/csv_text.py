@@ -9,6 +9,7 @@ from torchaam.data.formats.marks import like_placeholders
 from torchaam.data.formats.table import text_cell
 from torchaam.data.formats.text import ready_to_print
 from torchaam.data.paths import PathLike, common_folder, seen_from
+from torchaam.data.writing.decimals import decimal_rows
 from torchaam.errors import InputError
 
 Title = str | tuple[str, ...]  # an (N, K) column has a tuple of K titles
@@ -90,21 +91,14 @@ def _point_cells(points: np.ndarray) -> list[str]:
     """Per object of `points` (N, P, 2), its cells as one text."""
     if not len(points):
         return []
-    lines = _number_cells(points.reshape(len(points), -1))
+    lines = decimal_rows(points.reshape(len(points), -1))
     for row in np.flatnonzero(like_placeholders(points.round(4)).any(axis=1)):
         nudged, number = ready_to_print(points[row])
-        (lines[row],) = _number_cells(nudged.reshape(1, -1), number)
+        lines[row] = ",".join(number % value if np.isfinite(value) else "" for value in nudged.flat)
     return lines
 
 
 def _block_cells(values: np.ndarray) -> list[str]:
     if values.dtype.kind == "f":
-        return _number_cells(values)
+        return decimal_rows(values.astype(float))
     return [",".join(map(_cell, row)) for row in values.tolist()]
-
-
-def _number_cells(values: np.ndarray, number: str = "%.4f") -> list[str]:
-    """Per row of `values` (N, K), its cells as one text. What is not finite gets an empty cell."""
-    line = ",".join([number] * values.shape[1])
-    rows = np.where(np.isfinite(values), values, np.nan).tolist()
-    return [(line % tuple(row)).replace("nan", "") for row in rows]
