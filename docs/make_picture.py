@@ -7,8 +7,9 @@ from PIL import Image
 
 import torchaam
 from torchaam.files import atomic
-from torchaam.model.overlay import GOOD, overlay
+from torchaam.model.overlay import overlay
 from torchaam.viz.panels import closeup
+from torchaam.viz.style import GOOD
 
 FACES, SIDE, GAP = 5, 300, 6
 

@@ -1,31 +1,21 @@
 """Trainable landmark fitting with Active Appearance Models."""
 
-from importlib import import_module
-from typing import Any
+import os
+import sys
 
-__version__ = "0.1.0"
+import lazy_loader
 
-# Imported on first use, so that `torchaam --help` does not wait for torch.
-_HOMES = {
-    "AAM": "inference.aam",
-    "Fit": "inference.fit",
-    "Tracker": "inference.tracker",
-    "Dataset": "data.dataset",
-    "load_dataset": "data.loading",
-    "demo_dataset": "data.synthetic.demo",
-    "train": "training.train",
-    "cross_validate": "training.crossvalidation",
-    "InputError": "errors",
-}
-__all__ = list(_HOMES)
+__version__ = "0.2.0"
+
+# The names in __init__.pyi are imported on first use, so that `torchaam --help` does not wait for torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'torchaam' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"torchaam.{_HOMES[name]}"), name)
-    return value
+def _use_one_thread() -> None:
+    """A forked process has none of its parent's OpenMP threads, and torch would wait for them for ever."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
 
 
-def __dir__() -> list[str]:
-    return __all__
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_use_one_thread)

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from torchaam import InputError
+from torchaam.backends import pack
 from torchaam.evaluation.basis import basis_images, basis_panels
-from torchaam.ops.images import pack
 
 
 def test_basis_images_predict_the_stage_s_change_of_pose(hybrid, test_faces, device):

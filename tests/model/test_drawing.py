@@ -6,8 +6,9 @@ import pytest
 import torch
 from PIL import Image, ImageColor
 
-from torchaam.model.overlay import DOUBTFUL, GOOD, overlay, save_overlay
+from torchaam.model.overlay import overlay, save_overlay
 from torchaam.viz.panels import closeup
+from torchaam.viz.style import DOUBTFUL, GOOD
 
 TRIANGLE = np.array([[60.0, 50], [240, 70], [150, 180]])
 

@@ -10,8 +10,8 @@ from torch.testing import assert_close
 
 from tests import reference
 from torchaam import train
+from torchaam.backends import pack
 from torchaam.model.cascade import place
-from torchaam.ops.images import pack
 from torchaam.ops.similarity import transform
 from torchaam.training.extractors import build_warp
 from torchaam.training.shapes import completed, learn_shape

@@ -7,10 +7,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torchaam.ops.hog import Grid
 
 from tests import reference
 from torchaam.data.images import to_pixels
-from torchaam.ops.hog import Grid
 from torchaam.ops.images import HostImages, pack, pack_pyramid
 
 

@@ -6,11 +6,12 @@ from matplotlib import colormaps
 from torch import Tensor
 
 from torchaam.errors import InputError
-from torchaam.model.overlay import on_host
+from torchaam.model.features import HOG, Intensity
 from torchaam.model.predictors import LinearPredictor
-from torchaam.model.samplers import Blocks, Warp
+from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.stage import Stage
 from torchaam.viz.panels import Panel
+from torchaam.viz.style import INK, on_host
 
 POSE_NAMES = ("scale", "rotation", "x", "y")
 _SIDE = 220  # pixels
@@ -18,21 +19,28 @@ _SIDE = 220  # pixels
 
 def basis_images(stage: Stage) -> Tensor:
     """(4, H, W): each pixel's weight in the update of scale, rotation, x and y. It is 0 outside the mask."""
-    sampler = stage.sight.sampler
-    if not isinstance(sampler, Warp):
-        raise InputError("basis images need a stage with sampler=warp")
-    return torch.nn.functional.pad(_pose_weights(stage), (0, 1))[:, sampler.canvas(True)[0]]
+    sampler = stage.extractor.sampler
+    if not isinstance(sampler, WarpSampler) or not isinstance(stage.extractor.feature, Intensity):
+        raise InputError("basis images need a stage with sampler=warp and feature=intensity")
+    return torch.nn.functional.pad(_pose_weights(stage), (0, 1))[:, stage.extractor.canvas(True)[0]]
+
+
+def has_basis(stage: Stage) -> bool:
+    """Whether each of the stage's weights belongs to a place in the image, so that it can be drawn."""
+    return isinstance(stage.predictor, LinearPredictor) and isinstance(
+        stage.extractor.feature, HOG | Intensity
+    )
 
 
 def basis_panels(stage: Stage) -> list[Panel]:
     """The four images, with positive weights in red and negative ones in blue."""
-    sampler, marks = stage.sight.sampler, {}
-    if isinstance(sampler, Warp):
+    sampler, marks = stage.extractor.sampler, {}
+    if isinstance(sampler, WarpSampler):
         images = on_host(basis_images(stage).where(sampler.mask, torch.nan))
         zoom = max(1, _SIDE // max(sampler.mask.shape))
         images = images.repeat(zoom, 1).repeat(zoom, 2)
     else:
-        images, marks["#1c2430"] = _painted_cells(stage, sampler)
+        images, marks[INK] = _painted_cells(stage, sampler)
     panels = []
     for name, image in zip(POSE_NAMES, images):
         shades = 0.5 + 0.5 * image / (np.nanpercentile(np.abs(image), 99.5) or 1)
@@ -47,13 +55,13 @@ def _pose_weights(stage: Stage) -> Tensor:
     if not isinstance(stage.predictor, LinearPredictor):
         raise InputError("basis images need a stage with a linear predictor")
     blocks, _, outputs = stage.predictor.R.shape
-    to_pose = stage.update.R[0, : blocks * outputs] @ stage.sight.shape.pose_basis().T
+    to_pose = stage.update.R[0, : blocks * outputs] @ stage.shape.pose_basis().T
     return (stage.predictor.R @ to_pose.view(blocks, outputs, 4)).flatten(0, 1).T
 
 
-def _painted_cells(stage: Stage, sampler: Blocks) -> tuple[np.ndarray, np.ndarray]:
+def _painted_cells(stage: Stage, sampler: PatchSampler) -> tuple[np.ndarray, np.ndarray]:
     """(4, H, W) of each cell's weights, summed over directions and overlaps, and the (P, 2) mean shape."""
-    mean, cells = stage.sight.shape.mean, sampler.cells
+    mean, cells = stage.shape.mean, stage.extractor.canvas(False).shape[1]
     weights = on_host(_pose_weights(stage).view(4, sampler.count, cells, cells, -1).sum(-1))
     centres = on_host(torch.cat([mean[sampler.landmarks], sampler.centres]))
     sides = on_host(sampler.sides)

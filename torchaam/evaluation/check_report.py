@@ -11,8 +11,8 @@ from torchaam.data.formats.table import text_cell
 from torchaam.data.paths import PathLike, relative_names
 from torchaam.evaluation.pages import render, write_files
 from torchaam.evaluation.suspects import Suspect
-from torchaam.model.overlay import GOOD, LABEL
 from torchaam.viz.panels import closeup, usual_aspect
+from torchaam.viz.style import GOOD, LABEL
 
 _SUSPECTS_DRAWN, _SUSPECTS_LISTED, _LABELS_DRAWN = 12, 200, 24
 _NUMBERED = 70  # the most landmarks that get a number in a picture; of more, an even sample does

@@ -17,7 +17,7 @@ from torchaam.data.formats.record import numbered
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
 from torchaam.files import atomic
-from torchaam.model.overlay import DOUBTFUL, GOOD, LABEL
+from torchaam.viz.style import DOUBTFUL, GOOD, LABEL
 
 
 def render(template: str, data: Dataset, **values: Any) -> bytes:

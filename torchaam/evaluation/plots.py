@@ -6,8 +6,9 @@ from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from torchaam.evaluation.metrics import Scores, cumulative_curve
-from torchaam.inference.fit import OK
-from torchaam.viz.sheets import INK, MUTED, Sheet, plain
+from torchaam.model.confidence import OK
+from torchaam.viz.sheets import Sheet, plain
+from torchaam.viz.style import INK, MUTED
 
 BLUE, GREY, RED = "#2563c9", "#9aa4b2", "#d9412f"
 _NAMED = 70  # landmarks, at most, on an axis

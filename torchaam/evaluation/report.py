@@ -10,16 +10,16 @@ from torch import Tensor
 from torchaam.data.dataset import Dataset
 from torchaam.data.paths import PathLike, relative_names
 from torchaam.evaluation import plots
-from torchaam.evaluation.basis import basis_panels
+from torchaam.evaluation.basis import basis_panels, has_basis
 from torchaam.evaluation.metrics import Scores, score
 from torchaam.evaluation.pages import render, write_files
 from torchaam.inference.aam import AAM
-from torchaam.inference.fit import OK
-from torchaam.model.overlay import DOUBTFUL, GOOD, LABEL
-from torchaam.model.predictors import LinearPredictor
-from torchaam.model.samplers import Warp
-from torchaam.viz.panels import DEVIATIONS, Panel, closeup, mode_panels, usual_aspect
+from torchaam.model.confidence import OK
+from torchaam.model.features import Intensity
+from torchaam.model.modes import DEVIATIONS, mode_panels
+from torchaam.viz.panels import Panel, closeup, usual_aspect
 from torchaam.viz.sheets import panel_sheet
+from torchaam.viz.style import DOUBTFUL, GOOD, LABEL
 
 _SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
 _STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this
@@ -75,9 +75,9 @@ def write_report(
     }
     failed = scores.mean_error > scores.threshold
     linear = [
-        (number, isinstance(stage.sight.sampler, Warp), stage)
+        (number, isinstance(stage.extractor.feature, Intensity), stage)
         for number, stage in enumerate(aam.cascade.stages, 1)
-        if isinstance(stage.predictor, LinearPredictor)
+        if has_basis(stage)
     ]
     page = render(
         "report.html",

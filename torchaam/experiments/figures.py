@@ -12,7 +12,8 @@ from torchaam.evaluation.metrics import cumulative_curve
 from torchaam.experiments import runs
 from torchaam.experiments.protocol import UNIT
 from torchaam.experiments.runs import Curves
-from torchaam.viz.sheets import MUTED, Sheet
+from torchaam.viz.sheets import Sheet
+from torchaam.viz.style import MUTED
 
 _LONGEST = 20  # error on a cumulative curve's axis
 

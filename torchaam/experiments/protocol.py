@@ -72,7 +72,7 @@ class Bench:
         trainer = self.trainer(data, config)
         for spec in config.stages.values():
             trainer.add(spec)
-        return [versions[0] for versions in trainer.stages]
+        return [stages[0] for stages in trainer.stages]
 
     def trial(self, faces: FaceSet) -> CascadeTrainer:
         """The test images, with starts drawn as the baseline's training starts are."""

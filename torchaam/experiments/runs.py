@@ -33,7 +33,7 @@ def pooling(config: dict[str, Any], bench: Bench, sets: list[FaceSet]) -> Curves
             )
             predictors[0].cpu().to(bench.device)  # a GPU has to finish before the clock stops
             seconds.append(time.perf_counter() - start)
-            found.append(errors(trial, trainer.versions(problem, predictors, spec)).mean())
+            found.append(errors(trial, trainer.stages_of(problem, predictors, spec)).mean())
         curves["error", f"{rounds}×{pool}"] = torch.stack(found)
         curves["seconds", f"{rounds}×{pool}"] = torch.tensor(seconds).median()
     return curves

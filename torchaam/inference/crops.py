@@ -1,4 +1,4 @@
-"""Cutting objects out of their images, no larger than a model needs them."""
+"""Decoding images, and cutting objects out of them no larger than a model needs."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from torch import Tensor
 from torchaam.data.images import crop, image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.ops.boxes import box_sizes
+from torchaam.ops.devices import upload
 from torchaam.ops.threads import parallel, spans
 
 _BLANK = np.zeros((2, 2), np.uint8)
@@ -25,79 +26,82 @@ class Crop(NamedTuple):
     problem: str | None = None  # why the image could not be read
 
 
-class Crops(NamedTuple):
-    pixels: list[np.ndarray]
+class Placements(NamedTuple):
+    """Where N crops lie in their images."""
+
     factors: Tensor  # (N,)
     shifts: Tensor  # (N, 2)
-    problems: dict[int, str]
 
     @classmethod
-    def of(cls, crops: Sequence[Crop]) -> "Crops":
-        pixels, factors, shifts, problems = zip(*crops)
-        found = {row: problem for row, problem in enumerate(problems) if problem}
-        return cls(list(pixels), torch.tensor(factors).float(), torch.tensor(shifts).float(), found)
+    def of(cls, crops: Sequence[Crop]) -> "Placements":
+        factors, shifts = [each.factor for each in crops], [each.shift for each in crops]
+        return cls(torch.tensor(factors, dtype=torch.float32), torch.tensor(shifts, dtype=torch.float32))
 
-    def inward(self, points: Tensor) -> Tensor:  # (N, ..., 2), on the CPU
-        """By NumPy: torch's threads would spin on the cores that are decoding the next images."""
+    def inward(self, points: Tensor) -> Tensor:  # (N, ..., 2), on the same device
+        """In the crops' coordinates."""
         rest = (1,) * (points.ndim - 2)
-        shifts, factors = (
-            self.shifts.numpy().reshape(-1, *rest, 2),
-            self.factors.numpy().reshape(-1, *rest, 1),
-        )
-        return torch.from_numpy((points.numpy() - shifts) / factors)
+        shifts, factors = self.shifts.view(-1, *rest, 2), self.factors.view(-1, *rest, 1)
+        if points.is_cpu:  # by NumPy, as torch's threads would spin on the cores that are decoding
+            return torch.from_numpy((points.numpy() - shifts.numpy()) / factors.numpy())
+        return (points - shifts) / factors
 
-    @property
-    def are_whole(self) -> bool:
-        """Whether the crops' coordinates are the images' own."""
-        return not self.shifts.any()
+    def to(self, device: torch.device) -> "Placements":
+        return Placements(upload(self.factors, device), upload(self.shifts, device))
 
 
-def cut_all(
-    images: Sequence[Any],  # one per object; neighbours that share an image decode it once
-    boxes: np.ndarray,  # (N, 4)
-    levels: Tensor,  # (N,): halve so often
-    margin: float,  # around each box, in its sizes
-    small: int = 0,  # an image of at most so many pixels is not worth cutting
-) -> Iterator[Crop]:
-    """One crop per object, in order, decoded on all threads."""
-    reach = box_sizes(boxes)[:, None] * margin * np.array([-1, -1, 1, 1])
-    windows, factors = (boxes + reach).tolist(), (2**levels).tolist()
-    firsts = [row for row in range(len(images)) if row == 0 or not _same(images[row], images[row - 1])]
-    runs = list(zip(firsts, [*firsts[1:], len(images)]))
+class Cropper(NamedTuple):
+    margin: float  # around each box, in its sizes
+    colour: bool
+    small: int = 0  # an image of at most so many pixels is not worth cutting
 
-    def work(span: slice) -> list[Crop]:
-        return [each for a, b in runs[span] for each in _cut(images[a], windows[a:b], factors[a:b], small)]
+    def crops(
+        self,
+        images: Sequence[Any],  # one per object; neighbours that share an image decode it once
+        boxes: np.ndarray,  # (N, 4)
+        levels: Tensor,  # (N,): halve so often
+    ) -> Iterator[Crop]:
+        """One crop per object, in order, decoded on all threads."""
+        reach = box_sizes(boxes)[:, None] * self.margin * np.array([-1, -1, 1, 1])
+        windows, factors = (boxes + reach).tolist(), (2**levels).tolist()
+        firsts = [row for row in range(len(images)) if row == 0 or not _same(images[row], images[row - 1])]
+        runs = list(zip(firsts, [*firsts[1:], len(images)]))
 
-    for crops in parallel(work, spans(len(runs), min(16, 1 + len(runs) // 32))):
-        yield from crops
+        def work(span: slice) -> list[Crop]:
+            return [each for a, b in runs[span] for each in self._cut(images[a], windows[a:b], factors[a:b])]
+
+        for crops in parallel(work, spans(len(runs), min(16, 1 + len(runs) // 32))):
+            yield from crops
+
+    def _cut(self, image: Any, windows: list[list[float]], factors: list[int]) -> list[Crop]:
+        decoded = 1  # the factor by which the decoder has shrunk the image
+        try:
+            if not isinstance(image, np.ndarray | Tensor):
+                decoded = min(factors)
+                image = to_pixels(image, decoded, self.colour)
+            return [self._window(image, window, factor, decoded) for window, factor in zip(windows, factors)]
+        except InputError as error:
+            return [Crop(_BLANK, problem=str(error))] * len(windows)
+
+    def _window(self, image: Any, window: list[float], factor: int, decoded: int) -> Crop:
+        step = factor // decoded
+        height, width = image_size(image)
+        if factor == 1 and height * width <= self.small:
+            return Crop(to_pixels(image, 1, self.colour))
+        edges = []
+        for low, high, side in ((window[0], window[2], width), (window[1], window[3], height)):
+            start = max(min(int(low // factor), side // step - _LEAST), 0)
+            edges.append((start * step, max(int(high // factor) + 2, start + _LEAST) * step))
+        (left, right), (top, bottom) = edges
+        pixels = to_pixels(crop(image, left, top, right, bottom), step, self.colour)
+        if pixels.base is not None and len(pixels) * pixels.shape[1] < height * width / 2:
+            pixels = pixels.copy()  # a view would keep the whole image alive
+        return Crop(pixels, factor, (left * decoded + (factor - 1) / 2, top * decoded + (factor - 1) / 2))
+
+
+def problems_of(crops: Sequence[Crop], first: int = 0) -> dict[int, str]:
+    """By row, counted from `first`: why an image could not be read."""
+    return {row: each.problem for row, each in enumerate(crops, first) if each.problem}
 
 
 def _same(first: Any, second: Any) -> bool:
     return first is second or (not hasattr(first, "size") and type(first) is type(second) and first == second)
-
-
-def _cut(image: Any, windows: list[list[float]], factors: list[int], small: int) -> list[Crop]:
-    done = 1
-    try:
-        if not isinstance(image, np.ndarray | Tensor):
-            done = min(factors)
-            image = to_pixels(image, done)
-        return [_window(image, window, factor, done, small) for window, factor in zip(windows, factors)]
-    except InputError as error:
-        return [Crop(_BLANK, problem=str(error))] * len(windows)
-
-
-def _window(image: Any, window: list[float], factor: int, done: int, small: int) -> Crop:
-    step = factor // done
-    height, width = image_size(image)
-    if factor == 1 and height * width <= small:
-        return Crop(to_pixels(image))
-    edges = []
-    for low, high, side in ((window[0], window[2], width // step), (window[1], window[3], height // step)):
-        start = max(min(int(low // factor), side - _LEAST), 0)
-        edges.append((start * step, max(int(high // factor) + 2, start + _LEAST) * step))
-    (left, right), (top, bottom) = edges
-    pixels = to_pixels(crop(image, left, top, right, bottom), step)
-    if pixels.base is not None and pixels.size < height * width / 2:
-        pixels = pixels.copy()  # a view would keep the whole image alive
-    return Crop(pixels, factor, (left * done + (factor - 1) / 2, top * done + (factor - 1) / 2))

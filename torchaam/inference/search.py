@@ -1,114 +1,109 @@
-"""Finding objects with no box: scan, fit the best windows, keep the confident."""
+"""Finding the one object of each image, with no box: scan, fit the best windows, keep the most confident."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.model.cascade import Cascade, Result, joined, rows_that_fit
-from torchaam.model.detector import SIZE_STEP, SMALLEST, Detector
-from torchaam.ops.boxes import overlaps, tight_boxes
-from torchaam.ops.images import pack, upload
-from torchaam.ops.similarity import scale_of, transform
-from torchaam.ops.threads import spans
+from torchaam.backends.runner import Runner
+from torchaam.data.images import image_size, to_pixels
+from torchaam.errors import InputError
+from torchaam.inference import scanning
+from torchaam.inference.arguments import Request
+from torchaam.model.cascade import Result, joined
+from torchaam.model.detector import Detector, Lattice
+from torchaam.ops.devices import rows_that_fit, upload
+from torchaam.ops.images import Images
+from torchaam.ops.similarity import enlarge, scale_of
+from torchaam.ops.threads import parallel, spans
 
-_LEAST_FRACTION = 1 / 16  # of the image's longer side, that a full scan goes down to
+_AT_ONCE = 32  # images
 _FEW, _MANY = 8, 32  # windows fitted after a scan of the likely sizes, and of all
+_SHORTLIST = 12  # times so many of the best windows are searched for ones that lie apart
 _SURE = 4.0  # log odds above which the likely sizes are enough
-_HOPELESS = -2.0  # log odds below which a find is dropped
 
 
-def best(cascade: Cascade, detector: Detector, greys: Sequence[np.ndarray]) -> Tensor:
+def located(runner: Runner, detector: Detector, request: Request) -> Iterator[Request]:
+    """The request in parts, each with the points of the objects found."""
+    stream = iter(parallel(partial(_overview, runner.colour), request.images))
+    for rows in spans(len(request.images), _AT_ONCE):
+        arrays, factors = zip(*islice(stream, rows.stop - rows.start))
+        found = _best(runner, detector, arrays).cpu()
+        # An image that was not shrunk need not be decoded again.
+        images = [
+            own if factor == 1 else image for image, own, factor in zip(request.images[rows], arrays, factors)
+        ]
+        points = enlarge(found, torch.tensor(factors).clamp(min=1)[:, None, None])
+        yield Request(images, None, points, None if request.pinned is None else request.pinned[rows])
+
+
+def _overview(colour: bool, image: Any) -> tuple[np.ndarray, int]:
+    """The image, shrunk to a size that is enough for finding objects, and the factor."""
+    try:
+        factor = scanning.scan_factor(max(image_size(image)))
+        return to_pixels(image, factor, colour), factor
+    except InputError:  # with factor 0 the fit reads the image again, and reports it in its row
+        return np.zeros((32, 32), np.uint8), 0
+
+
+def _best(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> Tensor:
     """(N, P, 2): the most confident object in each image."""
-    likely, largest = detector.sizes
-    found = _best_of(cascade, detector, greys, likely, largest, _FEW)
+    likely, largest = detector.sizes.tolist()
+    found = _best_of(runner, detector, arrays, (likely, largest), _FEW)
     points = found.points.clone()
-    # A fit that ends outside the scanned sizes came from a poor start, however well it looks.
-    sizes = scale_of(cascade.shape.pose(points)).cpu() / torch.tensor([max(grey.shape) for grey in greys])
+    # A fit that ends outside the scanned sizes came from a poor start, however good it looks.
+    sizes = scale_of(runner.cascade.shape.pose(points)).cpu() / scanning.sides_of(arrays).amax(1)
     doubtful = ((found.logit.cpu() < _SURE) | (sizes < likely) | (sizes > largest)).nonzero()[:, 0]
     if len(doubtful):
-        rest = [greys[row] for row in doubtful.tolist()]
-        again = _best_of(cascade, detector, rest, *_all_sizes(detector), _MANY)
+        rest = [arrays[row] for row in doubtful.tolist()]
+        again = _best_of(runner, detector, rest, scanning.all_sizes(detector), _MANY)
         better = (again.logit > found.logit[doubtful])[:, None, None]
         points[doubtful] = torch.where(better, again.points, points[doubtful])
     return points
 
 
-def every(
-    cascade: Cascade, detector: Detector, grey: np.ndarray, smallest: float | None, most: int
-) -> Tensor:
-    """(M, P, 2): likely objects of at least `smallest` pixels, from `most` windows."""
-    least, largest = _all_sizes(detector)
-    found = _candidates(
-        cascade, detector, [grey], smallest / max(grey.shape) if smallest else least, largest, most
-    )
-    found = found.select(found.logit > _HOPELESS)
-    return found.points[distinct(found)]
-
-
-def distinct(found: Result) -> Tensor:
-    """The rows, most confident first, that do not lie on a more confident one."""
-    order = found.logit.argsort(descending=True)
-    boxes = tight_boxes(found.points[order])
-    return order[~(overlaps(boxes, boxes, of_smaller=True) > 0.6).triu(1).any(0)]
-
-
 def _best_of(
-    cascade: Cascade,
-    detector: Detector,
-    greys: Sequence[np.ndarray],
-    smallest: float,
-    largest: float,
-    count: int,
+    runner: Runner, detector: Detector, arrays: Sequence[np.ndarray], sizes: tuple[float, float], count: int
 ) -> Result:
-    alike = defaultdict(list)
-    for row, grey in enumerate(greys):
-        alike[_extent(grey)].append(row)
-    winners = []
-    for rows in alike.values():
-        found = _candidates(cascade, detector, [greys[row] for row in rows], smallest, largest, count)
+    """The most confident of the fits from about `count` windows in each image."""
+    alike, winners, device = defaultdict(list), [], runner.device
+    for row, array in enumerate(arrays):
+        alike[scanning.extent_of(array.shape)].append(row)
+    count *= scanning.tries_per_window(detector)
+    for extent, rows in alike.items():
+        own = [arrays[row] for row in rows]
+        images, sides = runner.backend.pack(own, device), scanning.sides_of(own)
+        smallest = scanning.scanned_size(max(sizes[0], scanning.SMALLEST / sides.max().item()))
+        lattice, sides = detector.lattice(extent, smallest, sizes[1]), upload(sides, device)
+        batches = spans(len(rows), rows_that_fit(detector.pixels(lattice), device))
+        poses = [best_windows(detector, images.select(at), sides[at], lattice, count) for at in batches]
+        found = scanning.fit_windows(runner, images, torch.cat(poses))
         logits = found.logit.view(len(rows), -1)
-        first = torch.arange(len(rows), device=logits.device) * logits.shape[1]
+        first = torch.arange(len(rows), device=device) * logits.shape[1]
         winners.append(found.select(first + logits.argmax(1)))
     order = torch.tensor([row for rows in alike.values() for row in rows]).argsort()
-    return joined(winners).select(upload(order, cascade.templates.device))
+    return joined(winners).select(upload(order, device))
 
 
-def _all_sizes(detector: Detector) -> tuple[float, float]:
-    return min(detector.sizes[0] / 2.5, _LEAST_FRACTION), max(detector.sizes[1], 1.0)
-
-
-def _extent(grey: np.ndarray) -> tuple[float, float]:
-    """Width and height over the longer side, rounded up so that similar images share a lattice."""
-    height, width = (math.ceil(8 * side / max(grey.shape)) / 8 for side in grey.shape)
-    return width, height
-
-
-def _candidates(
-    cascade: Cascade,
+def best_windows(
     detector: Detector,
-    greys: Sequence[np.ndarray],
-    smallest: float,
-    largest: float,
+    images: Images,
+    sides: Tensor,  # (N, 2)
+    lattice: Lattice,
     count: int,
-) -> Result:
-    """The same number of fits for each image, image by image."""
-    device = cascade.templates.device
-    smallest = min(max(smallest, SMALLEST / max(max(grey.shape) for grey in greys)), 1.0)
-    smallest = SIZE_STEP ** math.floor(math.log(smallest, SIZE_STEP))
-    lattice = detector.lattice(_extent(greys[0]), smallest, largest)
-    images = pack(greys, device)
-    sides = upload(torch.tensor([grey.shape[::-1] for grey in greys]).float(), device)
-    at_once = rows_that_fit(len(lattice.blocks) * detector.tiles.samples**2, device)
-    count *= math.ceil(len(detector.angles) / 2)
-    parts = [
-        detector(images.select(rows), sides[rows], lattice, count) for rows in spans(len(greys), at_once)
-    ]
-    poses = torch.cat(parts)
-    owner = torch.arange(len(greys), device=device)[:, None].expand(-1, poses.shape[1]).flatten()
-    starts = transform(cascade.shape.mean, poses.flatten(0, 1))
-    batches = spans(len(starts), cascade.batch_size(1))
-    return joined([cascade.run(images.select(owner[rows]), starts[rows]) for rows in batches])
+) -> Tensor:
+    """(N, count + 1, 4) poses: the best windows that lie apart, and last the usual pose."""
+    longer = sides.amax(1)
+    scores, poses = detector(images, lattice, longer, torch.zeros_like(sides))
+    scores = torch.where(scanning.is_possible(poses, sides), scores, -1e6)
+    scores, order = scores.topk(min(_SHORTLIST * count, scores.shape[1]))
+    poses = poses.take_along_dim(order[..., None], 1)
+    repeated = scanning.is_near(poses, poses).triu(1).any(1)
+    order = (scores - 1e3 * repeated).topk(min(count, scores.shape[1])).indices
+    usual = detector.usual * torch.cat([longer[:, None].expand(-1, 2), sides], 1)
+    return torch.cat([poses.take_along_dim(order[..., None], 1), usual[:, None]], 1)

@@ -55,16 +55,17 @@ class Tracker:
             pinned: landmarks to hold in this frame, as for `AAM.fit`. Indices or a mask without `points`
                 hold them where they last were.
         """
-        grey, is_told = [to_pixels(frame)], points is not None or box is not None
+        pixels = [to_pixels(frame, colour=self.aam.cascade.colour)]
+        is_told = points is not None or box is not None
         if pinned is not None and points is None:
             last = None if self._last is None else self._last.cpu().numpy()
             pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))
-        fit = self.aam.fit(grey, box, points if is_told else self._last, pinned=pinned)
+        fit = self.aam.fit(pixels, box, points if is_told else self._last, pinned=pinned)
         if len(fit) != 1:
             raise InputError(f"a tracker follows one object, and was given {len(fit)} objects")
         if self._last is not None and not is_told:
             if not fit.ok:
-                fit = max(fit, self.aam.fit(grey, pinned=pinned), key=lambda each: float(each.confidence))
+                fit = max(fit, self.aam.fit(pixels, pinned=pinned), key=lambda each: float(each.confidence))
             elif self._in_sight and self.smoothing and pinned is None:
                 fit.points = smoothed(self._last, fit.points, self.smoothing * fit.expected_error)
                 fit.steps[:, -1] = fit.points

@@ -1,1 +1,1 @@
-"""All that fitting needs."""
+"""What a model file holds. Each part is a torch module whose `forward` defines it by tensor ops."""

@@ -1,20 +1,19 @@
-"""A coarse detector: one linear template on the channels, scanned over position, size and angle."""
+"""A coarse detector: one linear template on HOG tiles, scanned over position, size and angle."""
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from torchaam.model.features import FeatureExtractor
 from torchaam.model.part import Part
-from torchaam.model.samplers import Blocks
-from torchaam.ops.images import Images, upload
-from torchaam.ops.similarity import rotation, scale_of, turn
+from torchaam.ops.devices import upload
+from torchaam.ops.images import BlockGrid, Images
+from torchaam.ops.similarity import rotation, turn
 
-SIZE_STEP = 2**0.25
-SMALLEST = 20  # pixels
-_APART = 0.2  # candidates nearer than this to a better one, in object sizes, would end in the same fit
+SIZE_STEP = 2**0.25  # between scanned sizes; the cascade corrects half of it with ease
 
 
 class Lattice(NamedTuple):
@@ -26,42 +25,42 @@ class Lattice(NamedTuple):
 
 
 class Detector(Part):
-    tiles: Blocks  # row by row, each normalised alone
+    tiles: FeatureExtractor  # row by row, each normalised alone
     columns: int
     pitch: Tensor  # (2,) between tiles
     weights: Tensor  # (T, F)
-    angles: list[float]  # radians
-    sizes: list[float]  # the least and greatest object size to expect, over the image's longer side
+    angles: Tensor  # (K,) radians
+    sizes: Tensor  # (2,): the least and greatest object size to expect, over the image's longer side
     usual: Tensor  # (4,): the usual pose; its scale over the longer side, its place over width and height
 
-    def __post_init__(self) -> None:
-        layout = (*self.tiles.centres[0].tolist(), *self.pitch.tolist(), *self.tiles.sides.tolist())
-        self.layout = (layout, self.columns, self.tiles.count // self.columns, tuple(self.angles))
-
     def lattice(self, extent: tuple[float, float], smallest: float, largest: float) -> Lattice:
-        return _lattice(*self.layout, extent, smallest, largest, self.weights.device)
+        """The windows in an area of width and height `extent`, for objects of these sizes."""
+        tiles: Any = self.tiles.sampler
+        layout = tuple(torch.cat([tiles.centres[0], self.pitch, tiles.sides]).tolist())
+        rows, angles = tiles.count // self.columns, tuple(self.angles.tolist())
+        return _lattice(layout, self.columns, rows, angles, extent, smallest, largest, self.weights.device)
+
+    def pixels(self, lattice: Lattice) -> int:
+        """How many are sampled in a scan of one image."""
+        return len(lattice.blocks) * self.tiles.sampler.pixels // self.tiles.sampler.count
 
     def forward(
         self,
         images: Images,
-        sides: Tensor,  # (N, 2): width and height
         lattice: Lattice,
-        count: int,
-    ) -> Tensor:
-        """(N, count + 1, 4) poses of the best windows, and last the usual pose."""
-        longer = sides.amax(1)[:, None, None]
-        features = images.describe(lattice.blocks * longer[..., None], self.tiles.grid, self.tiles.pooling)
+        scales: Tensor,  # (N,) pixels in the lattice's unit of length
+        corners: Tensor,  # (N, 2): where its origin lies in each image
+    ) -> tuple[Tensor, Tensor]:
+        """The (N, W) score and the (N, W, 4) pose of every window."""
+        tiles: Any = self.tiles.sampler
+        blocks = lattice.blocks * scales[:, None, None, None]
+        blocks[:, :, 0] += corners[:, None]
+        features = images.describe(self.tiles.feature, BlockGrid(blocks, tiles.samples))
         votes = (features @ self.weights.T).flatten(1)
         scores = votes.gather(1, lattice.windows.view(1, -1).expand(len(votes), -1))
-        scores = scores.unflatten(1, lattice.windows.shape).sum(1)
-        poses = lattice.poses * longer
-        possible = (poses[..., 2:] < sides[:, None]).all(-1) & (scale_of(poses) >= SMALLEST)
-        scores, order = torch.where(possible, scores, -1e6).topk(min(12 * count, scores.shape[1]))
-        poses = poses.take_along_dim(order[..., None], 1)
-        near = torch.cdist(poses, poses) < _APART * scale_of(poses)[..., None]
-        order = (scores - 1e3 * near.triu(1).any(1)).topk(min(count, scores.shape[1])).indices
-        usual = self.usual * torch.cat([longer[:, 0].expand(-1, 2), sides], 1)
-        return torch.cat([poses.take_along_dim(order[..., None], 1), usual[:, None]], 1)
+        poses = lattice.poses * scales[:, None, None]
+        poses[..., 2:] += corners[:, None]
+        return scores.unflatten(1, lattice.windows.shape).sum(1), poses
 
 
 @lru_cache(maxsize=8)

@@ -11,10 +11,10 @@ import torch
 
 from torchaam.errors import InputError
 from torchaam.files import atomic
-from torchaam.inference.aam import AAM
+from torchaam.model.trained import TrainedModel
 
 
-def export_onnx(aam: AAM, path: str | os.PathLike[str], dtype: torch.dtype = torch.uint8) -> None:
+def export_onnx(aam: TrainedModel, path: str | os.PathLike[str], dtype: torch.dtype = torch.uint8) -> None:
     """Write `aam.cascade` as one file, with free batch and image sizes.
 
     Inputs: `images`, grey (N, H, W) of `dtype`, which is uint8 or float32, and `boxes`, float32 (N, 4).

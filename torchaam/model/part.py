@@ -5,13 +5,19 @@ from typing import Any, Self, dataclass_transform
 
 from torch import Tensor, nn
 
+_assignments = 0
+
+
+def assignments() -> int:
+    """How often a field of any part has been set. While this stays the same, no part has been replaced."""
+    return _assignments
+
 
 @dataclass_transform(eq_default=False)
 class Part(nn.Module):
-    """A module whose annotated fields are its whole state. Tensors become buffers.
+    """A module that is also a dataclass: its annotated fields are its state, and tensors become buffers.
 
-    Fields that may hold a tensor or a module take no default, which would hide their value.
-    What `__post_init__` derives from the fields follows the module between devices, but is not saved.
+    A field that may hold a tensor or a module takes no default, which would hide its value.
     """
 
     def __init_subclass__(cls) -> None:
@@ -23,9 +29,11 @@ class Part(nn.Module):
         return part
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Tensor):
+        global _assignments
+        if isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
             self.register_buffer(name, value.contiguous())
         elif isinstance(value, list) and value and isinstance(value[0], nn.Module):
             super().__setattr__(name, nn.ModuleList(value))
         else:
             super().__setattr__(name, value)
+        _assignments += 1

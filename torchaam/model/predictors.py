@@ -9,6 +9,8 @@ from torchaam.ops import haar
 
 
 class LinearPredictor(Part):
+    """One matrix for each block, however it was learnt."""
+
     R: Tensor  # (B, F, O)
     bias: Tensor  # (B, O)
 

@@ -1,8 +1,12 @@
-"""Choosing the device."""
+"""Choosing a device, copying to it, and its free memory."""
 
 import torch
+from torch import Tensor
 
 from torchaam.errors import InputError
+
+_BYTES_PER_SAMPLE = 200  # the peak of sampling and HOG by tensor ops
+_HOST_BYTES = 800_000_000  # what one batch may take of a laptop's memory
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -20,3 +24,22 @@ def resolve_device(name: str | torch.device) -> torch.device:
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise InputError(f"device={name}, but torch finds no Apple GPU; use device=auto")
     return device
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a host tensor to `device`; on CUDA, without waiting for the work that is queued there.
+
+    Only pinned memory is kept alive until a copy has read it, and only CUDA has that.
+    """
+    if device.type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def rows_that_fit(pixels: int, device: torch.device) -> int:
+    """How many objects of so many sampled pixels to take at once."""
+    spare = _HOST_BYTES
+    if device.type == "cuda":  # what torch holds in its cache is free too
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        spare = (torch.cuda.mem_get_info(device)[0] + cached) // 4
+    return max(1, spare // (_BYTES_PER_SAMPLE * pixels))

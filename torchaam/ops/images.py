@@ -1,34 +1,88 @@
-"""Batches of grey images of any sizes, and sampling from them.
+"""Batches of images of any sizes, and sampling from them.
 
-`PackedImages` defines sampling by tensor ops, on any device. `HostImages` reads NumPy arrays where they
-lie, through the fused kernel. Selecting rows copies no pixels, so many starts can share one image.
+An image is a stack of planes: its grey, then its red, green and blue where colour is wanted and it has any.
 """
 
-import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from torchaam.backends.cpu import kernel
-from torchaam.ops import hog as channels
-from torchaam.ops.hog import Grid
-from torchaam.ops.threads import share
+from torchaam.ops.colour import LUMA
+from torchaam.ops.devices import upload
 
-_IDENTITY = np.eye(2, dtype=np.float32)[None]
+
+class BlockGrid(NamedTuple):
+    """Positions on a square grid in each block. A kernel can work them out as it goes."""
+
+    blocks: Tensor  # (N, B, 3, 2): each block's centre, and the vectors along its width and height
+    samples: int  # along a side
+
+    def dense(self) -> Tensor:
+        """(N, B, samples, samples, 2)."""
+        steps = torch.arange(self.samples, device=self.blocks.device, dtype=self.blocks.dtype)
+        steps = steps / (self.samples - 1) - 0.5
+        centre, across, down = self.blocks[:, :, None, None].unbind(-2)
+        return centre + down * steps[:, None, None] + across * steps[:, None]
+
+
+Positions = Tensor | BlockGrid  # a tensor is (N, B, H, W, 2)
+
+
+class Images(ABC):
+    """N images, held as a back end likes them. Selecting rows copies no pixels."""
+
+    @property
+    @abstractmethod
+    def has_colour(self) -> bool: ...
+
+    @abstractmethod
+    def select(self, rows: Tensor | slice) -> Self: ...
+
+    @abstractmethod
+    def viewed(self, views: Tensor) -> Self:
+        """The same images, whose positions are multiplied by `views` (N, 2, 2) before they are read."""
+
+    @abstractmethod
+    def sample(self, positions: Tensor, plane: int = 0) -> Tensor:  # (N, M, 2) -> (N, M)
+        """Bilinear samples. Any position, NaN included, is clamped into the image."""
+
+    def describe(self, feature: Any, positions: Positions) -> Tensor:
+        """(N, B, F): what a `Feature` makes of the pixels at `positions`. A back end may fuse the two."""
+        dense = positions.dense() if isinstance(positions, BlockGrid) else positions
+        planes = (1, 2, 3) if feature.colour and self.has_colour else (0,)
+        pixels = [self.sample(dense.flatten(1, 3), plane).reshape(dense.shape[:-1]) for plane in planes]
+        stacked = torch.stack(pixels, 2) if len(pixels) > 1 else pixels[0][:, :, None]
+        return feature(stacked.expand(-1, -1, 3, -1, -1) if feature.colour else stacked)
 
 
 @dataclass(frozen=True)
-class PackedImages:
-    pixels: Tensor  # flat
-    table: Tensor  # (N, 4): offset, height, width, row stride
-    views: Tensor | None = None  # (N, 2, 2), applied to positions before they are read
+class PackedImages(Images):
+    """All pixels in one tensor. This defines sampling, by tensor ops on any device."""
 
-    def __len__(self) -> int:
-        return self.table.shape[0]
+    pixels: Tensor  # flat
+    table: Tensor  # (N, planes, 4): offset, height, width, row stride
+    views: Tensor | None = None  # (N, 2, 2)
+
+    @classmethod
+    def of(cls, arrays: Sequence[np.ndarray], device: torch.device) -> "PackedImages":
+        """From (H, W) and (H, W, 3) arrays, with one upload for them all."""
+        planes, index = split_planes(arrays)
+        sizes = np.array([plane.shape for plane in planes])
+        areas = sizes.prod(1)
+        dtype = torch.uint8 if all(plane.dtype == np.uint8 for plane in planes) else torch.float32
+        pixels = torch.empty(int(areas.sum()), dtype=dtype, pin_memory=device.type == "cuda")
+        np.concatenate([plane.ravel() for plane in planes], out=pixels.numpy())
+        table = np.column_stack([areas.cumsum() - areas, sizes, sizes[:, 1]])[index]
+        return cls(upload(pixels, device), upload(torch.from_numpy(table), device))
+
+    @property
+    def has_colour(self) -> bool:
+        return self.table.shape[1] > 1
 
     def select(self, rows: Tensor | slice) -> "PackedImages":
         return PackedImages(self.pixels, self.table[rows], None if self.views is None else self.views[rows])
@@ -36,11 +90,10 @@ class PackedImages:
     def viewed(self, views: Tensor) -> "PackedImages":
         return replace(self, views=views)
 
-    def sample(self, positions: Tensor) -> Tensor:  # (N, M, 2) -> (N, M)
-        """Bilinear samples. Any position, NaN included, is clamped into the image."""
+    def sample(self, positions: Tensor, plane: int = 0) -> Tensor:
         if self.views is not None:
             positions = positions @ self.views.mT
-        offset, height, width, stride = self.table[:, :, None].unbind(1)
+        offset, height, width, stride = self.table[:, plane, :, None].unbind(1)
         x, y = torch.where(positions > 0, positions, 0).unbind(-1)
         x, y = torch.minimum(x, (width - 1).float()), torch.minimum(y, (height - 1).float())
         left, top = torch.minimum(x.long(), width - 2), torch.minimum(y.long(), height - 2)
@@ -52,115 +105,22 @@ class PackedImages:
         upper, lower = a + (b - a) * x, c + (d - c) * x
         return upper + (lower - upper) * y
 
-    def describe(
-        self,
-        blocks: Tensor,  # (N, B, 3, 2)
-        grid: Grid,
-        pooling: Tensor,  # the grid's, on this device
-    ) -> Tensor:
-        """(N, B, F)."""
-        positions = channels.block_positions(blocks, grid.samples)
-        pixels = self.sample(positions.flatten(1, 3)).reshape(positions.shape[:-1])
-        return channels.describe(pixels, pooling, grid.floor)
 
+def split_planes(arrays: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], Any]:
+    """The (H, W) planes of all arrays, and an index that takes a row per plane to (N, planes).
 
-@dataclass(frozen=True)
-class HostImages:
-    arrays: Sequence[np.ndarray]  # held so that the addresses stay valid
-    table: np.ndarray  # (N, 4): address, height, width, whether float32
-    views: np.ndarray  # (N, 2, 2)
-
-    @classmethod
-    def of(cls, arrays: Sequence[np.ndarray]) -> "HostImages":
-        """`arrays` are C-contiguous (H, W), at least 2×2, and uint8 or float32."""
-        table = np.array(
-            [(array.ctypes.data, *array.shape, array.itemsize == 4) for array in arrays], np.int64
-        )
-        return cls(arrays, table, _IDENTITY.repeat(len(arrays), 0))
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def select(self, rows: Tensor | slice) -> "HostImages":
-        index = rows if isinstance(rows, slice) else rows.numpy()
-        return HostImages(self.arrays, self.table[index], self.views[index])
-
-    def viewed(self, views: Tensor) -> "HostImages":
-        return replace(self, views=self.per_image(views))
-
-    def per_image(self, values: Tensor) -> np.ndarray:
-        """`values` (N, ...) as the kernel takes them. It checks no bounds, so this does."""
-        if len(values) != len(self):
-            raise ValueError(f"expected {len(self)} rows, one per image, and got {len(values)}")
-        return np.ascontiguousarray(values.detach().numpy(), np.float32)
-
-    def sample(self, positions: Tensor) -> Tensor:
-        where, out = self.per_image(positions), torch.empty(positions.shape[:2], dtype=torch.float32)
-        values = out.numpy()
-        share(
-            lambda rows: kernel.sample(self.table[rows], self.views[rows], where[rows], values[rows]),
-            len(self),
-        )
-        return out
-
-    def describe(self, blocks: Tensor, grid: Grid, pooling: Tensor) -> Tensor:
-        where, out = (
-            self.per_image(blocks),
-            torch.empty(*blocks.shape[:2], grid.features, dtype=torch.float32),
-        )
-        values, settings = out.numpy(), (grid.pooling, float(grid.floor))
-
-        def work(rows: slice) -> None:
-            kernel.describe(self.table[rows], self.views[rows], where[rows], *settings, values[rows])
-
-        share(work, len(self), least=max(1, 256 // blocks.shape[1]))
-        return out
-
-
-Images = PackedImages | HostImages
-
-
-def kernel_is_on() -> bool:
-    return os.environ.get("TORCHAAM_KERNEL") != "0"
-
-
-def pack(arrays: Sequence[np.ndarray], device: torch.device) -> Images:
-    """Make grey arrays ready for sampling on `device`, with one upload for them all."""
-    if device.type == "cpu" and kernel_is_on():
-        return HostImages.of(arrays)
-    sizes = np.array([array.shape for array in arrays])
-    areas = sizes.prod(1)
-    dtype = torch.uint8 if all(array.dtype == np.uint8 for array in arrays) else torch.float32
-    pixels = torch.empty(int(areas.sum()), dtype=dtype, pin_memory=device.type == "cuda")
-    np.concatenate([array.ravel() for array in arrays], out=pixels.numpy())
-    table = torch.from_numpy(np.column_stack([areas.cumsum() - areas, sizes, sizes[:, 1]]))
-    return PackedImages(pixels.to(device, non_blocking=True), upload(table, device))
-
-
-def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy to `device` without waiting for the work that is queued there."""
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
-
-
-def pack_pyramid(
-    batch: Tensor,  # (N, H, W)
-    levels: Tensor,  # (N,): each image is shrunk by 2 ** level
-    deepest: int,
-) -> PackedImages:
-    """Shrink the images of one batch, each by its own factor, without leaving its device."""
-    count, height, width = batch.shape
-    layers, rows, start = [], [], 0
-    index = torch.arange(count, device=batch.device)
-    if deepest:  # the padding leaves every level at least 2×2
-        means = F.pad(batch[:, None].float(), (0, 2 ** (deepest + 1)) * 2, mode="replicate")
-    for level in range(deepest + 1):
-        factor, layer = 2**level, batch
-        if level:
-            means = F.avg_pool2d(means, 2)
-            layer = means[:, 0] if batch.is_floating_point() else (means[:, 0] + 0.5).floor().to(batch.dtype)
-        sizes = [torch.full_like(index, size) for size in (height // factor, width // factor, layer.shape[2])]
-        area = layer.shape[1] * layer.shape[2]
-        rows.append(torch.stack([start + index * area, *(size.clamp(min=2) for size in sizes)], 1))
-        layers.append(layer.flatten())
-        start = start + count * area
-    return PackedImages(torch.cat(layers) if deepest else layers[0], torch.stack(rows)[levels, index])
+    Among colour images, a grey one's single plane serves as all four.
+    """
+    if all(array.ndim == 2 for array in arrays):
+        return arrays, np.s_[:, None]
+    planes: list[np.ndarray] = []
+    index = []
+    for array in arrays:
+        index.append(len(planes) + np.arange(4) * (array.ndim == 3))
+        if array.ndim == 2:
+            planes.append(array)
+        else:
+            grey = array @ np.array(LUMA, np.float32)
+            planes.append(grey.round().astype(np.uint8) if array.dtype == np.uint8 else grey)
+            planes.extend(np.ascontiguousarray(array.transpose(2, 0, 1)))
+    return planes, np.array(index)

@@ -1,1 +1,4 @@
-"""From labelled images to a model."""
+"""From labelled images to a model.
+
+A constant marked "tuned" was chosen by cross-validation on the training splits of the benchmark sets.
+"""

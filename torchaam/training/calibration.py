@@ -1,113 +1,119 @@
-"""Training the judge, on good, displaced and hopeless fits by cascades that had not seen the images."""
+"""Training the confidence estimator.
 
-from collections.abc import Iterator
+It learns from trial fits by the held-out cascades: from good boxes, from poor ones, on the background
+and on negatives, which are images of noise.
+"""
+
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from torchaam.model.confidence import ConfidenceEstimator, evidence
 from torchaam.model.predictors import LinearPredictor
-from torchaam.model.samplers import Blocks
-from torchaam.model.stage import FeatureExtractor
 from torchaam.ops.similarity import rotation, scale_of, transform
 from torchaam.training.cascade import CascadeTrainer, advance
+from torchaam.training.extractors import hog_patches
 from torchaam.training.predictors.moments import Batch, accumulate, held_out
 from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.predictors.regression import least_squares
-from torchaam.training.samples.views import Samples, box_starts, misses
+from torchaam.training.samples.views import Samples, misses
 
 _TRIALS = 3000
-_SIDE, _ENOUGH = 0.2, 20  # of a patch, in object sizes, from so many landmarks on
-_FAILED, _LEAST_FAILURE = 3.0, 0.04  # a fit has failed at so many typical errors, and so many object sizes
-_WORST = 0.5
-# Of passing noise or background, against other mistakes: a search takes the best of many tries.
-_DECOY_COST, _LOST_COST = 2000.0, 30.0
-_OPTIMISM = (
-    1.12  # by cross-validation: new images match the whole model better than held-out ones matched its parts
-)
+_SIDE, _ENOUGH = 0.2, 20  # a patch's side in object sizes, where there are so many landmarks or more (tuned)
+_RIDGE = 0.2  # tuned
+# A fit has failed when its error is so many times the typical one, and at least so many object sizes.
+_FAILED, _LEAST_FAILURE = 3.0, 0.04
+_WORST = 0.5  # object sizes; a larger error counts as this
+# What passing a fit on a negative or on the background costs, against other mistakes. They are high since a
+# search keeps the best of many tries, and were raised until no blank or noise image passed one.
+_NEGATIVE_COST, _LOST_COST = 2000.0, 30.0
+# The ratio of true to expected error in cross-validation, over the benchmark sets. New images match the
+# whole model's patches better than the trials matched those of the folds, and so look more accurate.
+_OPTIMISM = 1.12
+
+
+class _Trials(NamedTuple):
+    samples: Samples
+    starts: Tensor  # (n, P, 2)
+    ordinary: Tensor  # (n,): whether the start is as good as a detector's box
+    negative: Tensor  # (n,): whether the image is a negative
 
 
 def train_confidence(trainer: CascadeTrainer) -> ConfidenceEstimator:
     shape, processes = trainer.shape, trainer.processes
-    trials, points, ordinary = _trials(trainer)
-    for versions in trainer.stages:
-        points = advance(versions, trials, points)
+    trials, points, ordinary, negative = _draw_trials(trainer)
+    for stages in trainer.stages:
+        points = advance(stages, trials, points)
     errors = misses(shape, points, trials.truth).norm(dim=2).nan_to_num(_WORST).clamp(1e-5, _WORST)
-    decoy = trials.sources >= len(trials.corpus.points)
-    errors[decoy] = _WORST
-    mean_errors = (errors * trials.labelled).sum(1) / trials.labelled.sum(1)
+    errors[negative] = _WORST
+    mean_errors = trials.mean_of(errors)
     limit = min(max(_FAILED * trainer.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
 
-    # Where there are few landmarks, each has to see more for the same evidence.
-    wider = max(1.0, _ENOUGH / len(shape.mean)) ** 0.7
-    side, cells = trainer.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
-    patches = Blocks.on(torch.arange(len(shape.mean), device=points.device), side, 3 * cells, cells)
-    steps = trainer.patch_problem(FeatureExtractor(shape, patches, joint=False, texture=None), side).thinned(
-        _TRIALS // processes.size
-    )
-    ends = replace(steps, samples=trials, starts=points)
+    # Each patch predicts the step that is still due, learnt near the truth, and how well it matches,
+    # learnt where the trials ended.
+    near = _patch_problem(trainer)
+    ends = replace(near, samples=trials, starts=points)
     matches = (-(errors / limit).square() / 2).exp()[..., None]
-
-    def match_batches() -> Iterator[Batch]:
-        for (_, rows), batch in zip(trials.chunks(patches.pixels), ends.batches()):
-            yield batch._replace(targets=matches[rows])
-
+    match_batches = (batch._replace(targets=matches[batch.rows]) for batch in ends.batches())
     predictors = [
         LinearPredictor(torch.cat([step.R, match.R], 2), torch.cat([step.bias, match.bias], 1))
-        for step, match in zip(_ridge(steps.batches(), steps), _ridge(match_batches(), steps))
+        for step, match in zip(_ridge(near.batches(), near), _ridge(match_batches, near))
     ]
-    outputs = torch.cat([held_out(predictors, batch.part)(batch.features) for batch in ends.batches()])
+    outputs = torch.cat([held_out(predictors, batch.fold)(batch.features) for batch in ends.batches()])
+
+    cost = torch.where(negative, _NEGATIVE_COST, torch.where(mean_errors > _WORST / 2, _LOST_COST, 1.0))
     columns = *evidence(outputs, shape.deviation(points, shape.pose(points))), errors, trials.labelled
-    local, overall, errors, labelled = (
-        processes.cat(column).cpu().double().nan_to_num() for column in columns
-    )
-    good, ordinary = processes.cat(mean_errors < limit).cpu(), processes.cat(ordinary).cpu()
-    cost = processes.cat(
-        torch.where(decoy, _DECOY_COST, torch.where(mean_errors > _WORST / 2, _LOST_COST, 1.0))
-    ).cpu()
+    local, overall, errors, labelled = (processes.cat(each).cpu().double().nan_to_num() for each in columns)
+    good, ordinary, cost = (processes.cat(each).cpu() for each in (mean_errors < limit, ordinary, cost))
     weights = _logistic(overall, good, cost), *_log_errors(local, overall, errors, labelled, good, ordinary)
-    return ConfidenceEstimator(shape, patches, predictors[0], *(each.to(points) for each in weights))
+    return ConfidenceEstimator(shape, near.extractor, predictors[0], *(each.to(points) for each in weights))
 
 
-def _trials(trainer: CascadeTrainer) -> tuple[Samples, Tensor, Tensor]:
-    """Samples, their (n, P, 2) starts, and (n,) which of those are as good as a detector's box."""
-    trials, perturber, shape = (
+def _patch_problem(trainer: CascadeTrainer) -> StageProblem:
+    # Where there are few landmarks, each has to see more for the same evidence.
+    wider = max(1.0, _ENOUGH / len(trainer.shape.mean)) ** 0.7
+    side, cells = trainer.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
+    problem = trainer.patch_problem(hog_patches(trainer.shape, side, 3 * cells, cells), side)
+    return problem.thinned(_TRIALS // trainer.processes.size)
+
+
+def _draw_trials(trainer: CascadeTrainer) -> _Trials:
+    """Of 21 trials, 8 start from a good box, 5 from a poor one, 5 beside the object and 3 on a negative."""
+    samples, random, shape = (
         trainer.samples.thinned(_TRIALS // trainer.processes.size),
         trainer.perturber,
         trainer.shape,
     )
-    count, corpus = len(trials), trials.corpus
-    kind = torch.arange(count, device=perturber.device) % 21  # odd, so that each kind is also mirrored
-    ordinary, lost, decoy = kind < 8, kind >= 13, kind >= 18
-    starts = box_starts(
-        trials.truth, trainer.initialiser, 0.0, perturber, spread=torch.where(ordinary, 0.6, 2.5)[:, None]
-    )
-    pose = shape.pose(trials.truth)
+    count, crops = len(samples), samples.crops
+    kind = torch.arange(count, device=random.device) % 21  # odd, so that each kind is also mirrored
+    ordinary, lost, negative = kind < 8, kind >= 13, kind >= 18
+    spread = torch.where(ordinary, 0.6, 2.5)[:, None]
+    starts = random.box_starts(samples.truth, trainer.initialiser, 0.0, spread=spread)
+    pose = shape.pose(samples.truth)
     size = scale_of(pose)[:, None]
-    anywhere = torch.cat([pose[:, :2] * (0.7 * perturber.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
-    anywhere[:, 2:] += (
-        size * (0.7 + 0.35 * perturber.uniform(count, 1)) * rotation(torch.pi * perturber.uniform(count))
+    beside = torch.cat([pose[:, :2] * (0.7 * random.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
+    distance = size * (0.7 + 0.35 * random.uniform(count, 1))
+    beside[:, 2:] += distance * rotation(torch.pi * random.uniform(count))
+    # 35 to 140 pixels large, in the middle of a negative's 256.
+    centred = torch.cat(
+        [pose[:, :2] / size * 70 * (0.7 * random.uniform(count, 1)).exp(), 128 + 0 * pose[:, 2:]], 1
     )
-    on_decoy = torch.cat(
-        [pose[:, :2] / size * 70 * (0.7 * perturber.uniform(count, 1)).exp(), 128 + 0 * pose[:, 2:]], 1
-    )
-    starts[lost] = transform(shape.mean, torch.where(decoy[:, None], on_decoy, anywhere))[lost]
-    sources = torch.where(
-        decoy, len(corpus.points) + perturber.below(corpus.negatives, count), trials.sources
-    )
-    views = torch.where(decoy[:, None, None], torch.eye(2, device=perturber.device), trials.views)
-    return replace(trials, sources=sources, views=views), starts, ordinary
+    starts[lost] = transform(shape.mean, torch.where(negative[:, None], centred, beside))[lost]
+    sources = torch.where(negative, len(crops.points) + random.below(crops.negatives, count), samples.sources)
+    views = torch.where(negative[:, None, None], torch.eye(2, device=random.device), samples.views)
+    return _Trials(replace(samples, sources=sources, views=views), starts, ordinary, negative)
 
 
-def _ridge(batches: Iterator[Batch], problem: StageProblem) -> list[LinearPredictor]:
+def _ridge(batches: Iterable[Batch], problem: StageProblem) -> list[LinearPredictor]:
     moments = accumulate(batches, problem.samples.fold_count, problem.processes)
-    return moments.predictors(least_squares(moments.regularised(problem.ridge(0.2))))
+    return moments.predictors(least_squares(moments.regularised(problem.ridge(_RIDGE))))
 
 
-def _logistic(
-    inputs: Tensor, good: Tensor, cost: Tensor
-) -> Tensor:  # (n, D), (n,), (n,) -> (D + 1,), the bias last
+def _logistic(inputs: Tensor, good: Tensor, cost: Tensor) -> Tensor:  # (n, D), (n,), (n,)
+    """(D + 1,) weights of a logistic regression, the bias last."""
     centre, spread = inputs.mean(0), inputs.std(0).nan_to_num() + 1e-9
     x = torch.cat([(inputs - centre) / spread, torch.ones_like(inputs[:, :1])], 1)
     weights, penalty = x.new_zeros(x.shape[1]), 0.3 * torch.eye(x.shape[1]).to(x)

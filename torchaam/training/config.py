@@ -4,8 +4,10 @@ import difflib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
+
+from torch import nn
 
 from torchaam.configs import read_option, read_preset
 from torchaam.data.paths import natural_key
@@ -14,7 +16,7 @@ from torchaam.errors import InputError
 Spec = TypeVar("Spec")
 
 # What each sampler reads, beside what every stage has. Tiles move with the pose alone, so they have no modes.
-_COMMON = ["sampler", "predictor", "input", "iterations"]
+_COMMON = ["sampler", "feature", "predictor", "input", "iterations"]
 _SAMPLERS = {
     "warp": ["pixels", "margin", "modes"],
     "tiles": ["blocks", "margin", "samples", "cells"],
@@ -56,6 +58,7 @@ class PredictorConfig:
 class StageConfig:
     predictor: PredictorConfig
     sampler: str = _choice(*_SAMPLERS)
+    feature: Any = _choice("auto", "hog", "intensity")  # or a module; auto is settled on reading
     pixels: int = _setting(3000, 16, 20_000)
     margin: float = _setting(0.0, 0, 1)
     blocks: int = _setting(16, 1, 128)
@@ -84,6 +87,11 @@ class ModelConfig:
     starts: int = _setting(1, 1, 32)
     resolution: float = _setting(320.0, 16, 10_000)
 
+    @property
+    def colour(self) -> bool:
+        """Whether any stage may read colour."""
+        return any(isinstance(stage.feature, nn.Module) for stage in self.stages.values())
+
 
 def model_config(model: Any, **settings: Any) -> ModelConfig:
     """`model` is a preset's name, a YAML file, a mapping like theirs or a list of stages."""
@@ -108,11 +116,13 @@ def model_config(model: Any, **settings: Any) -> ModelConfig:
 
 def config_as_dict(model: ModelConfig) -> dict[str, Any]:
     """Every setting that has an effect, in a form that JSON holds and `model_config` takes."""
-    config = asdict(model)
-    for name, stage in config["stages"].items():
-        keys = read_option("predictor", stage["predictor"]["name"], name)
-        stage["predictor"] = {key: stage["predictor"][key] for key in keys}
-        config["stages"][name] = {key: stage[key] for key in _COMMON + _SAMPLERS[stage["sampler"]]}
+    config: dict[str, Any] = vars(model) | {"stages": {}}
+    for name, stage in model.stages.items():
+        settings = config["stages"][name] = {key: getattr(stage, key) for key in _settings_of(stage)}
+        keys = read_option("predictor", stage.predictor.name, name)
+        settings["predictor"] = {key: getattr(stage.predictor, key) for key in keys}
+        if isinstance(stage.feature, nn.Module):
+            settings["feature"] = type(stage.feature).__name__
     return json.loads(
         json.dumps(config, default=lambda array: array.tolist() if hasattr(array, "tolist") else [*array])
     )
@@ -125,14 +135,24 @@ def _stage(config: Any, where: str) -> StageConfig:
     defaults = read_option("predictor", given.get("name"), f"{where}.predictor")
     _check_keys(given, defaults, f"{where}.predictor")
     predictor = _checked(PredictorConfig, defaults | given, f"{where}.predictor")
+    module = config.pop("feature") if isinstance(config.get("feature"), nn.Module) else None
     stage = _checked(StageConfig, config | {"predictor": predictor}, where)
-    if unused := [key for key in config if key not in _COMMON + _SAMPLERS[stage.sampler]]:
-        raise InputError(
-            f"{where}.{unused[0]} has no meaning with sampler={stage.sampler}; remove it, or set it to null"
-        )
-    if stage.samples <= stage.cells:
+    if module is not None:
+        stage = replace(stage, feature=module)
+    elif stage.feature == "auto":
+        stage = replace(stage, feature="intensity" if stage.sampler == "warp" else "hog")
+    elif stage.feature == "hog" and stage.sampler == "warp":
+        raise InputError(f"{where}.feature=hog needs square blocks, which sampler=warp does not give")
+    if unused := [key for key in config if key not in _settings_of(stage)]:
+        cause = "this feature" if unused[0] in _SAMPLERS[stage.sampler] else f"sampler={stage.sampler}"
+        raise InputError(f"{where}.{unused[0]} has no meaning with {cause}; remove it, or set it to null")
+    if stage.feature == "hog" and stage.samples <= stage.cells:
         raise InputError(f"{where}.samples must be more than its cells")
     return replace(stage, modes=0) if stage.sampler == "tiles" else stage
+
+
+def _settings_of(stage: StageConfig) -> list[str]:
+    return [key for key in _COMMON + _SAMPLERS[stage.sampler] if key != "cells" or stage.feature == "hog"]
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

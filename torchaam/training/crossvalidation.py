@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from torchaam.data.dataset import Dataset
+from torchaam.data.folds import assign_folds, count_units
 from torchaam.errors import InputError
 from torchaam.evaluation.metrics import Scores, score
 from torchaam.ops.boxes import jittered_boxes, tight_boxes
-from torchaam.training.samples.crops import split
 from torchaam.training.shapes import completed
 from torchaam.training.train import Progress, train
 
@@ -46,13 +46,13 @@ def cross_validate(
     progress: Progress | None = None,
     **options: Any,
 ) -> CrossValidation:
-    """Train `folds` models, with `train`'s options. One group, or else one image, stays in one fold."""
-    units = len(set(data.groups or data.paths))
+    """Train `folds` models, with `train`'s options. A group, or an image with its copies, stays in one."""
+    units = count_units(data)
     if type(folds) is not int or not 2 <= folds <= units:
         raise InputError(
             f"folds={folds} must be from 2 to the number of {'groups' if data.groups else 'images'}, {units}"
         )
-    fold, boxes, columns = split(data, folds), start_boxes(data, seed), []
+    fold, boxes, columns = assign_folds(data, folds), start_boxes(data, seed), []
     for number in range(folds):
         if progress:
             progress(f"fold {number + 1}", number, folds)

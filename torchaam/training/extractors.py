@@ -1,9 +1,13 @@
-"""Building what a stage looks through, and the texture model."""
+"""Building a stage's sampler and feature, and the texture model."""
+
+import copy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from torchaam.model.samplers import Blocks, Sampler, Warp
+from torchaam.errors import InputError
+from torchaam.model.features import HOG, Feature, FeatureExtractor, Intensity, ModuleFeature
+from torchaam.model.samplers import PatchSampler, Sampler, WarpSampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.texture import TextureModel
 from torchaam.ops import mesh
@@ -12,57 +16,92 @@ from torchaam.training.config import StageConfig
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.samples.views import Samples
 
-_OVERLAP = 1.3  # a tile's side over the pitch; its pooling fades towards its edges
-_AROUND = 0.15
+_OVERLAP = 1.3  # a tile's side over the pitch, since its pooling fades towards its edges
+_AROUND = 0.15  # object sizes beyond the landmarks that are looked at, where those alone show too little
 _THINNEST = 0.08  # RMS width, in object sizes, below which landmarks enclose too little to warp
-_TEXTURES, _TEXTURE_MODES, _TEXTURE_VARIANCE = 400, 40, 0.95
+_TEXTURES, _TEXTURE_MODES = 400, 40  # at most, to bound the time and the file's size
+_TEXTURE_VARIANCE = 0.95  # the share that the modes keep, as is usual for an AAM
+_MOST_FEATURES = 20_000  # of one predictor, whose sums grow with their square; the largest warp has as many
 
 
-def build_warp(shape: ShapeModel, pixels: int, margin: float) -> Warp:
+def build_extractor(shape: ShapeModel, config: StageConfig, side: float) -> FeatureExtractor:
+    """`side` is that of a block on a landmark, in object sizes."""
+    sampler = _sampler(shape, config, side)
+    feature: Feature
+    if isinstance(config.feature, nn.Module):
+        feature = _own_feature(config.feature, sampler, joint=config.sampler != "patches")
+    else:
+        feature = HOG(config.samples, config.cells) if config.feature == "hog" else Intensity()
+    return FeatureExtractor(sampler, feature, None).to(shape.mean.device)
+
+
+def hog_patches(shape: ShapeModel, side: float, samples: int, cells: int) -> FeatureExtractor:
+    """A patch on each landmark."""
+    sampler = PatchSampler.on(torch.arange(len(shape.mean)), side, samples)
+    return FeatureExtractor(sampler, HOG(samples, cells), None).to(shape.mean.device)
+
+
+def build_warp(shape: ShapeModel, pixels: int, margin: float) -> WarpSampler:
     mean = shape.mean.cpu()
     if torch.linalg.svdvals(mean)[1] / len(mean) ** 0.5 < _THINNEST:
-        margin = max(margin, 0.15)
+        margin = max(margin, _AROUND)
     anchors = mean.new_zeros(0, 2)
     if margin:
         low, high = mean.amin(0) - margin, mean.amax(0) + margin
         grid = torch.cartesian_prod(*[torch.linspace(0, 1, 3)] * 2)
         anchors = low + (high - low) * grid[(grid != 0.5).any(1)]
-    return Warp(*mesh.triangulate(torch.cat([mean, anchors]), pixels), anchors).to(shape.mean.device)
+    return WarpSampler(*mesh.triangulate(torch.cat([mean, anchors]), pixels), anchors).to(shape.mean.device)
 
 
 def build_tiles(
-    shape: ShapeModel, count: int, margin: float, samples: int, cells: int, floor: float = 0.5
-) -> tuple[Blocks, int, Tensor]:
+    shape: ShapeModel, count: int, margin: float, samples: int
+) -> tuple[PatchSampler, int, Tensor]:
     """The tiles, how many there are in a row, and their (2,) pitch."""
     centres, pitch = mesh.tile(shape.mean.cpu(), count, margin)
-    tiles = Blocks(
-        torch.zeros(0, dtype=torch.long), centres.flatten(0, 1), pitch * _OVERLAP, samples, cells, floor
-    )
+    tiles = PatchSampler(torch.zeros(0, dtype=torch.long), centres.flatten(0, 1), pitch * _OVERLAP, samples)
     return tiles.to(shape.mean.device), centres.shape[1], pitch.to(shape.mean.device)
 
 
-def build_sampler(shape: ShapeModel, spec: StageConfig, side: float) -> Sampler:
-    if spec.sampler == "warp":
-        return build_warp(shape, spec.pixels, spec.margin)
-    if spec.sampler == "tiles":
-        return build_tiles(shape, spec.blocks, spec.margin, spec.samples, spec.cells)[0]
-    mean, device = shape.mean.cpu(), shape.mean.device
-    if spec.sampler == "patches":
-        return Blocks.on(torch.arange(len(mean), device=device), side, spec.samples, spec.cells)
-    landmarks, centres = mesh.spread_out(mean, min(spec.blocks, len(mean))), mean[:0]
-    if len(mean) < spec.blocks:  # the other blocks look between and around the landmarks
-        places = torch.cat([mean, mesh.tile(mean, 4 * spec.blocks, _AROUND)[0].flatten(0, 1)])
-        centres = places[mesh.spread_out(places, spec.blocks, landmarks.tolist())[len(mean) :]]
-    return Blocks(landmarks, centres, torch.full((2,), float(side)), spec.samples, spec.cells).to(device)
-
-
 def learn_texture(
-    shape: ShapeModel, sampler: Sampler, samples: Samples, processes: ProcessGroup
+    shape: ShapeModel, extractor: FeatureExtractor, samples: Samples, processes: ProcessGroup
 ) -> TextureModel:
-    samples = samples.thinned(min(len(samples.corpus.points), _TEXTURES // processes.size))
-    textures = processes.cat(sampler(samples.images(), samples.truth, shape.pose(samples.truth)).flatten(1))
+    samples = samples.thinned(min(len(samples.crops.points), _TEXTURES // processes.size))
+    textures = processes.cat(extractor(samples.images(), samples.truth, shape.pose(samples.truth)).flatten(1))
     centred = textures - textures.mean(0)
     modes, variances = principal_components(centred, _TEXTURE_MODES)
     held = (variances.cumsum(0) - variances) * (len(centred) - 1) / centred.square().sum()
     kept = held < _TEXTURE_VARIANCE
     return TextureModel(textures.mean(0), modes[kept], variances[kept])
+
+
+def _sampler(shape: ShapeModel, config: StageConfig, side: float) -> Sampler:
+    if config.sampler == "warp":
+        return build_warp(shape, config.pixels, config.margin)
+    if config.sampler == "tiles":
+        return build_tiles(shape, config.blocks, config.margin, config.samples)[0]
+    mean = shape.mean.cpu()
+    if config.sampler == "patches":
+        return PatchSampler.on(torch.arange(len(mean)), side, config.samples)
+    landmarks, centres = mesh.spread_out(mean, min(config.blocks, len(mean))), mean[:0]
+    if len(mean) < config.blocks:  # the other blocks look between and around the landmarks
+        places = torch.cat([mean, mesh.tile(mean, 4 * config.blocks, _AROUND)[0].flatten(0, 1)])
+        centres = places[mesh.spread_out(places, config.blocks, landmarks.tolist())[len(mean) :]]
+    return PatchSampler(landmarks, centres, torch.full((2,), float(side)), config.samples)
+
+
+def _own_feature(module: nn.Module, sampler: Sampler, joint: bool) -> ModuleFeature:
+    """A copy of the user's module, which is tried on two blank patches to learn its output's size."""
+    module, name = copy.deepcopy(module).cpu().eval(), type(module).__name__
+    size = (1, sampler.pixels) if isinstance(sampler, WarpSampler) else (sampler.samples,) * 2
+    try:
+        features = module(torch.zeros(2, 3, *size)).reshape(2, -1).shape[1]
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"the feature {name} must take patches (M, 3, {size[0]}, {size[1]}) to M tensors ({error})"
+        ) from error
+    # A joint stage has one predictor for all blocks, and a patch stage one for each.
+    if features * sampler.count ** (1 if joint else 0.5) > _MOST_FEATURES:
+        raise InputError(
+            f"the feature {name} gives {features:,} numbers a patch, which is too many; pool them"
+        )
+    return ModuleFeature(module, features)

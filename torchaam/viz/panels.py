@@ -1,7 +1,7 @@
 """Small pictures with landmarks on them, for a figure or a page to lay out."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,14 +9,8 @@ from PIL import Image
 
 from torchaam.data.images import image_size, to_pixels
 from torchaam.errors import InputError
-from torchaam.model.overlay import GOOD, dot_radius, on_host, stretched
 from torchaam.ops.boxes import tight_boxes
-
-if TYPE_CHECKING:
-    from torchaam.inference.aam import AAM
-
-DEVIATIONS = 3  # how far a mode is shown to either side
-_MODES, _MODE_SIZE = 3, 130
+from torchaam.viz.style import dot_radius, on_host, stretched
 
 
 @dataclass
@@ -44,8 +38,8 @@ class Panel:
 def usual_aspect(points: Any) -> float:  # (N, P, 2)
     """Width over height, for panels that suit these objects."""
     boxes = on_host(tight_boxes(torch.as_tensor(points[:200])))
-    sides = boxes[:, 2:] - boxes[:, :2]
-    sides = sides[np.isfinite(sides).all(1)] + 1
+    boxes = boxes[np.isfinite(boxes).all(1)]
+    sides = boxes[:, 2:] - boxes[:, :2] + 1
     return float(np.median(sides[:, 0] / sides[:, 1]).clip(0.9, 1.7)) if len(sides) else 1.0
 
 
@@ -59,45 +53,19 @@ def closeup(
         bounds = np.array(image_size(image)[::-1])
         corner, step = _window(np.concatenate(list(marks.values())), bounds, size)
         shrink = 2 ** max(0, int(step).bit_length() - 1)
-        grey = to_pixels(image, shrink)
+        pixels = to_pixels(image, shrink, colour=True)
     except InputError:
         return Panel(np.full(size[::-1], 40, np.uint8), {}, title, "the image cannot be read")
     low, high = corner / shrink, (corner + size * step) / shrink
-    left, top = np.clip(low, 0, np.array(grey.shape[::-1]) - 1).astype(int)
+    left, top = np.clip(low, 0, np.array(pixels.shape[1::-1]) - 1).astype(int)
     right, bottom = np.maximum(np.ceil(high), (left + 1, top + 1)).astype(int)
     extent = (*(low - (left, top)), *(high - (left, top)))
-    view = Image.fromarray(stretched(grey[top:bottom, left:right])).transform(
-        (size[0], size[1]), Image.Transform.EXTENT, extent, Image.Resampling.BICUBIC, fillcolor=40
+    view = Image.fromarray(stretched(pixels[top:bottom, left:right])).transform(
+        (size[0], size[1]), Image.Transform.EXTENT, extent, Image.Resampling.BICUBIC, fillcolor="#282828"
     )
     # Points far off are drawn nearer, still outside the panel.
     local = {c: ((points + 0.5 - corner) / step - 0.5).clip(-1e5, 1e5) for c, points in marks.items()}
     return Panel(np.asarray(view), local, title, note, dots=max(1, 540 / width))
-
-
-def mode_panels(aam: "AAM") -> dict[str, list[Panel]]:
-    """For "shape" and "texture": the mean, then each of the first modes to either side."""
-    mean = aam.synthesise(size=_MODE_SIZE)
-    rows: dict[str, list[Panel]] = {}
-    for kind, variances in (("shape", aam.shape.variances), ("texture", aam.texture.variances)):
-        instances = [("Mean " + kind, "", mean)]
-        for mode in range(min(_MODES, len(variances))):
-            share = f"{variances[mode] / variances.sum():.0%} of variance"
-            for sign, side in (("−", -DEVIATIONS), ("+", DEVIATIONS)):
-                weights = torch.zeros_like(variances)
-                weights[mode] = side * variances[mode].sqrt()
-                instance = aam.synthesise(**{kind: weights}, size=_MODE_SIZE)
-                instances.append((f"Mode {mode + 1}, {sign}{DEVIATIONS} sd", share * (side < 0), instance))
-        size = np.max([grey.shape for *_, (grey, _) in instances], 0) + 10
-        rows[kind] = []
-        for title, note, (grey, points) in instances:
-            top, left = (size - grey.shape) // 2
-            pixels = np.full(size, 255, np.uint8)
-            # Textures have mean 0 and deviation 1.
-            shades = (135 + 45 * on_host(grey)).clip(0, 245)
-            pixels[top : top + len(grey), left : left + grey.shape[1]] = np.nan_to_num(shades, nan=255)
-            marks = {GOOD: on_host(points) + np.array([left, top])} if kind == "shape" else {}
-            rows[kind].append(Panel(pixels, marks, title, note, dots=1.8))
-    return rows
 
 
 def _window(points: np.ndarray, bounds: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, float]:

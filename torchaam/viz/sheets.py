@@ -1,23 +1,18 @@
-"""Fits and models as matplotlib figures."""
+"""Panels laid out as matplotlib figures."""
 
 import io
 import os
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from torch import Tensor
 
-from torchaam.errors import InputError
-from torchaam.model.overlay import DOUBTFUL, GOOD
-from torchaam.viz.panels import Panel, closeup, mode_panels, usual_aspect
+from torchaam.viz.panels import Panel, closeup, usual_aspect
+from torchaam.viz.style import DOUBTFUL, GOOD, INK, MUTED
 
-if TYPE_CHECKING:
-    from torchaam.inference.aam import AAM
-    from torchaam.inference.fit import Fit
-
-INK, MUTED = "#1c2430", "#5d6878"
 _GAP, _CAPTION = 0.1, 0.42  # inches
 
 
@@ -34,24 +29,16 @@ class Sheet(Figure):
     _repr_png_ = png
 
 
-def fit_sheet(fit: "Fit", most: int = 24) -> Sheet:
-    """The first `most` fits on their images: green if ok, else red."""
-    if most < 1:
-        raise InputError(f"most={most} must be 1 or more")
-    aspect, panels = usual_aspect(fit.points), []
-    for row, (ok, confidence) in enumerate(zip(fit.ok[:most].tolist(), fit.confidence[:most].tolist())):
-        image = fit.images[row]
+def fit_sheet(images: Sequence[Any], points: Tensor, confidence: Tensor, ok: Tensor) -> Sheet:
+    """Each of `points` (N, P, 2) on its image: green where `ok` (N,), else red."""
+    aspect, panels = usual_aspect(points), []
+    for row, (image, is_ok) in enumerate(zip(images, ok.tolist())):
         title = os.path.basename(image) if isinstance(image, str | os.PathLike) else f"object {row}"
-        note = f"confidence {confidence:.2f}" + ("" if ok else ", not ok")
-        panels.append(closeup(image, {GOOD if ok else DOUBTFUL: fit.points[row]}, title, note, aspect))
+        note = f"confidence {confidence[row]:.2f}" + ("" if is_ok else ", not ok")
+        panels.append(closeup(image, {GOOD if is_ok else DOUBTFUL: points[row]}, title, note, aspect))
     columns = 6 if aspect < 1.3 else 4
     rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
     return panel_sheet(rows, min(4.5, 12 / min(columns, len(panels) or 1)))
-
-
-def mode_sheet(aam: "AAM") -> Sheet:
-    """The mean and the first modes: of shape above, of texture below."""
-    return panel_sheet(list(mode_panels(aam).values()), 1.75)
 
 
 def panel_sheet(rows: Sequence[Sequence[Panel]], width: float) -> Sheet:

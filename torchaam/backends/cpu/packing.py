@@ -1,91 +1,116 @@
-"""Laying stages out for the fused kernel, and running them."""
+"""Which parts the kernel can run, and their tensors as it takes them."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from torchaam.backends.cpu import kernel
-from torchaam.backends.cpu.kernel import UNROLL, PackedStage
-from torchaam.backends.cpu.simd import LANES
+from torchaam.backends.base import is_plain
+from torchaam.backends.cpu.kernel import PackedStage
+from torchaam.model.confidence import ConfidenceEstimator
+from torchaam.model.features import HOG, FeatureExtractor, Intensity
 from torchaam.model.predictors import LinearPredictor
-from torchaam.model.samplers import Blocks, Sampler, Warp
+from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.shape import ShapeModel
-from torchaam.ops.images import HostImages
-from torchaam.ops.threads import parallel, spans
-
-_CHUNK = 16  # so many objects' pixels stay in the cache from stage to stage, beside one stage's R
+from torchaam.model.stage import Stage
 
 
-def _in_groups(values: Tensor) -> Tensor:  # (..., M) -> (M' / LANES, ..., LANES)
-    return F.pad(values, (0, -values.shape[-1] % LANES)).unflatten(-1, (-1, LANES)).movedim(-2, 0)
+class _NotFusable(Exception):
+    pass
 
 
-def flat(values: Tensor) -> np.ndarray:
-    """A copy in memory that torch allocates, which is aligned to whole vectors."""
-    return values.detach().to("cpu", torch.float32).flatten().clone().numpy()
+def pack_part(part: Any) -> PackedStage | None:
+    """A linear stage or a confidence estimator as views of its own tensors, or None.
+
+    The kernel checks few bounds, so every shape is checked here. Tensor ops then report a wrong one.
+    """
+    try:
+        is_stage = is_plain(part, Stage)
+        _require(part.iterations > 0 if is_stage else is_plain(part, ConfidenceEstimator))
+        _require(type(part.shape) is ShapeModel and is_plain(part.predictor, LinearPredictor))
+        mean = _view(part.shape.mean, -1, 2)
+        count, joint = len(mean), is_stage and bool(part.joint)
+        sampling, blocks, features = _sampling(part.extractor)
+        _require(blocks > 0 and count > 0)
+        _require(joint or (blocks == count and not len(sampling["corners"])))
+        inputs = (1, blocks * features, -1) if joint else (count, features, 2 if is_stage else 3)
+        R = _view(part.predictor.R, *inputs)
+        rest = _update(part, count, R.shape[2] if joint else 4 * count) if is_stage else _weights(part, count)
+        bias = _view(part.predictor.bias, len(R), R.shape[2])
+        return PackedStage(mean=mean, joint=joint, R=R, bias=bias, **sampling, **rest)
+    except _NotFusable:
+        return None
 
 
-def affine(matrix: Tensor, bias: Tensor) -> np.ndarray:  # (I, O), (O,)
-    return flat(_in_groups(torch.cat([bias[None], F.pad(matrix, (0, 0, 0, -len(matrix) % UNROLL))])))
+def is_plain_hog(feature: Any, samples: int) -> bool:
+    return is_plain(feature, HOG) and feature.pooling.shape == (feature.cells, samples - 1)
 
 
-def program(
-    shape: ShapeModel,
-    sampler: Sampler,
-    first: LinearPredictor,
-    second: np.ndarray,
-    joint: bool,
-    iterations: int,
-    tolerance: float,
-) -> PackedStage:
-    outputs, none = first.R.shape[-1], shape.mean.new_zeros(0, 3)
-    if isinstance(sampler, Warp):
-        vertices = torch.arange(len(shape.mean), device=none.device)
-        blocks = Blocks(
-            vertices, sampler.anchors, none.new_zeros(2), samples=3, cells=2
-        )  # only their places count
-        corners, shares, weights = sampler.corners, sampler.weights, affine(first.R[0], first.bias[0])
-    else:
-        blocks, corners, shares = sampler, none, none
-        by_block = first.R.reshape(blocks.count, blocks.grid.features, outputs).permute(2, 1, 0)
-        if joint:
-            weights = affine(_in_groups(by_block).movedim(1, -1).flatten(0, 2), first.bias[0])
-        else:
-            weights = flat(_in_groups(torch.cat([first.bias.T[:, None], by_block], 1)))
-    return PackedStage(
-        mean=flat(shape.mean).reshape(-1, 2),
-        landmarks=blocks.landmarks.long().cpu().numpy(),
-        centres=flat(blocks.centres).reshape(-1, 2),
-        corners=corners.int().cpu().numpy(),
-        weights=flat(shares).reshape(-1, 3),
-        sides=flat(blocks.sides),
-        pooling=blocks.grid.pooling,
-        floor=float(blocks.floor),
-        outputs=outputs,
-        joint=joint,
-        first=weights,
-        second=second,
-        iterations=iterations,
-        tolerance=float(tolerance),
-    )
+def _sampling(extractor: Any) -> tuple[dict[str, Any], int, int]:
+    """Where and what the kernel samples, the number of blocks, and the features of each."""
+    _require(is_plain(extractor, FeatureExtractor) and extractor.texture is None)
+    sampler, feature = extractor.sampler, extractor.feature
+    if is_plain(sampler, WarpSampler) and is_plain(feature, Intensity):
+        corners = _view(sampler.corners, -1, 3, dtype=torch.int64)
+        _require(len(corners) > 0)
+        warp = {
+            "landmarks": np.zeros(0, np.int64),
+            "centres": _view(sampler.anchors, -1, 2),
+            "corners": corners,
+            "weights": _view(sampler.weights, len(corners), 3),
+            "sides": _zeros(2),
+            "pooling": _zeros(0, 0),
+            "floor": 0.0,
+        }
+        return warp, 1, len(corners)
+    _require(is_plain(sampler, PatchSampler) and is_plain_hog(feature, sampler.samples))
+    patches = {
+        "landmarks": _view(sampler.landmarks, -1, dtype=torch.int64),
+        "centres": _view(sampler.centres, -1, 2),
+        "corners": np.zeros((0, 3), np.int64),
+        "weights": _zeros(0, 3),
+        "sides": _view(sampler.sides, 2),
+        "pooling": _view(feature.pooling, -1, -1),
+        "floor": float(feature.floor),
+    }
+    return patches, sampler.count, feature.size
 
 
-def run(programs: Sequence[PackedStage], images: HostImages, points: Tensor) -> np.ndarray:
-    """(1 + programs, N, P, 2): `points` (N, P, 2), then what each program makes of the last result."""
-    start = images.per_image(points)
-    if start.shape[1:] != programs[0].mean.shape:
-        raise ValueError(f"expected points of shape {programs[0].mean.shape} and got {start.shape[1:]}")
-    steps = np.empty((1 + len(programs), *start.shape), np.float32)
-    steps[0] = start
+def _update(stage: Stage, count: int, inputs: int) -> dict[str, Any]:
+    _require(is_plain(stage.update, LinearPredictor))
+    return {
+        "update": _view(stage.update.R, 1, inputs, 2 * count),
+        "update_bias": _view(stage.update.bias, 1, 2 * count)[0],
+        "logit_weights": _zeros(0),
+        "error_weights": _zeros(0),
+        "iterations": int(stage.iterations),
+        "tolerance": float(stage.tolerance),
+    }
 
-    def work(rows: slice) -> None:
-        table, views, before = images.table[rows], images.views[rows], start[rows]
-        for each, after in zip(programs, steps[1:, rows]):
-            kernel.run(table, views, before, each, after)
-            before = after
 
-    list(parallel(work, spans(len(start), _CHUNK)))
-    return steps
+def _weights(estimator: ConfidenceEstimator, count: int) -> dict[str, Any]:
+    return {
+        "update": _zeros(0, 0, 0),
+        "update_bias": _view(estimator.error_bias, count),
+        "logit_weights": _view(estimator.logit_weights, 4),
+        "error_weights": _view(estimator.error_weights, 5),
+        "iterations": 0,
+        "tolerance": 0.0,
+    }
+
+
+def _view(tensor: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
+    """The tensor's own memory, if it has this shape (-1 is any size) and type."""
+    _require(tensor.is_cpu and tensor.dtype == dtype and tensor.is_contiguous() and tensor.ndim == len(shape))
+    _require(all(wanted in (-1, size) for wanted, size in zip(shape, tensor.shape)))
+    return tensor.detach().numpy()
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    return np.zeros(shape, np.float32)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise _NotFusable

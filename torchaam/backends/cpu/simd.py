@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +18,7 @@ from numba.extending import models, overload, register_model
 intrinsic: Any = numba.extending.intrinsic  # its stubs do not know that callers omit the first argument
 
 LANES = 16
+f32, u64 = np.float32, np.uint64  # an unsigned index spares numba's test for negative ones
 _F32, _I32, _I8 = ir.FloatType(), ir.IntType(32), ir.IntType(8)
 _INTS = ir.VectorType(_I32, LANES)
 _FLOATS = ir.VectorType(_F32, LANES)
@@ -60,6 +62,27 @@ def loader(width: int) -> Any:
     def load(_: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.load(_element(context, builder, signature, args, width), align=4)
+
+        return Vector(width)(array, types.intp), emit
+
+    return intrinsic(load)
+
+
+def end_loader(width: int) -> Any:
+    """Make `load(array, index)` for the end of an array: what lies past it is not read, and counts as 0."""
+
+    def load(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            left = builder.sub(
+                context.make_array(signature.args[0])(context, builder, args[0]).nitems, args[1]
+            )
+            lanes = ir.VectorType(left.type, width)(list(range(width)))
+            inside = builder.icmp_signed("<", lanes, _splat(builder, left, width))
+            zeros = ir.VectorType(_F32, width)([0.0] * width)
+            pointer = _element(context, builder, signature, args, width)
+            return _call(
+                builder, f"llvm.masked.load.v{width}f32.p0", zeros.type, pointer, _I32(4), inside, zeros
+            )
 
         return Vector(width)(array, types.intp), emit
 

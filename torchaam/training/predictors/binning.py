@@ -1,4 +1,4 @@
-"""A problem as binned Haar-like responses, which is all that piecewise boosting needs."""
+"""A stage's problem as binned Haar-like responses, which is all that piecewise boosting needs."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,12 +17,12 @@ _RANKED = 512  # samples whose quantiles give the bin edges
 
 
 class BinnedProblem:
-    def __init__(self, problem: StageProblem, spec: PredictorConfig) -> None:
-        self.problem, self.bin_count = problem, spec.bins
-        self.candidates = Candidates(problem.sight.sampler.canvas(problem.sight.joint))
+    def __init__(self, problem: StageProblem, config: PredictorConfig) -> None:
+        self.problem, self.bin_count = problem, config.bins
+        self.candidates = Candidates(problem.canvas())
         among = self.candidates.allowed.nonzero()[:, 0]
         shuffled = torch.randperm(len(among), generator=torch.Generator().manual_seed(problem.seed))
-        self.among = among[shuffled[: spec.candidates]]
+        self.among = among[shuffled[: config.candidates]]
         ranked = (
             torch.cat([self._responses(batch) for batch in problem.thinned(_RANKED).batches()], 2)
             .sort(2)
@@ -33,13 +33,13 @@ class BinnedProblem:
         varies = ranges >= 1e-4 * ranges.amax()
         self.among, ranked = self.among[varies], ranked[:, varies]
         self.edges = problem.processes.mean(
-            ranked[..., torch.arange(1, spec.bins) * ranked.shape[2] // spec.bins]
+            ranked[..., torch.arange(1, config.bins) * ranked.shape[2] // config.bins]
         )
         self.bins: list[Tensor] = []
         self.responses: list[Tensor] = []
         for responses in map(self._responses, problem.batches()):
             self.bins.append(torch.searchsorted(self.edges, responses, out_int32=True).byte())
-            if spec.name == "boost_pwlin":
+            if config.name == "boost_pwlin":
                 self.responses.append(responses)
 
     def _responses(self, batch: Batch) -> Tensor:  # -> (B, A, n)
@@ -59,14 +59,14 @@ class BinnedProblem:
                 self.problem.processes,
             )
 
-    def boost(self, blocks: Iterable[Binned], spec: PredictorConfig) -> list[Predictor]:
+    def boost(self, blocks: Iterable[Binned], config: PredictorConfig) -> list[Predictor]:
         samples, targets = self.problem.samples, self.problem.targets()
         left_out = torch.arange(-1, samples.fold_count if samples.fold_count > 1 else 0)
-        seen, learnt = (samples.parts[:, None] != left_out).to(targets), []
+        seen, learnt = (samples.folds[:, None] != left_out).to(targets), []
         for block, binned in enumerate(blocks):
-            usable = seen if self.problem.sight.joint else seen * samples.labelled[:, block, None]
+            usable = seen if self.problem.joint else seen * samples.labelled[:, block, None]
             chosen, tables, bias = boost_piecewise(
-                binned, targets[:, block], usable, self.candidates, self.among, spec
+                binned, targets[:, block], usable, self.candidates, self.among, config
             )
             learnt.append(
                 (self.candidates.features(self.among[chosen]), self.edges[block, chosen], tables, bias)

@@ -1,4 +1,4 @@
-"""From a problem to predictors, by the method that a config names."""
+"""From a stage's problem to predictors, by the method that a config names."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,34 +15,37 @@ from torchaam.training.predictors.linear_boosting import boost_linear
 from torchaam.training.predictors.moments import Batch, accumulate
 from torchaam.training.predictors.problem import StageProblem
 
+_JOINT_RIDGE, _PATCH_RIDGE = 0.5, 0.15  # what `ridge: auto` means (tuned)
+_DIFFERENCED = 300  # samples over which a Jacobian is averaged
 
-def learn(problem: StageProblem, spec: PredictorConfig) -> list[Predictor]:
-    """The predictor, and then for each part one that has not seen it."""
-    if spec.name in ("boost_nonlin", "boost_pwlin"):
-        binned = BinnedProblem(problem, spec)
-        return binned.boost(binned.blocks(), spec)
-    if spec.name == "lin_jac":
-        return _gauss_newton(problem, spec)
-    ridge = spec.ridge
+
+def learn(problem: StageProblem, config: PredictorConfig) -> list[Predictor]:
+    """The predictor, and then for each fold one that has not seen it."""
+    if config.name in ("boost_nonlin", "boost_pwlin"):
+        binned = BinnedProblem(problem, config)
+        return binned.boost(binned.blocks(), config)
+    if config.name == "lin_jac":
+        return _gauss_newton(problem, config)
+    ridge = config.ridge
     if ridge == "auto":
-        ridge = problem.ridge(0.5 if problem.sight.joint else 0.15)
+        ridge = problem.ridge(_JOINT_RIDGE if problem.joint else _PATCH_RIDGE)
     moments = accumulate(problem.batches(), problem.samples.fold_count, problem.processes).regularised(ridge)
-    if spec.name == "boost_lin":
-        candidates = Candidates(problem.sight.sampler.canvas(problem.sight.joint))
-        R = boost_linear(moments.xx, moments.xy, candidates, spec)
-    elif spec.name == "lin_pcr":
-        R = regression.principal_component_regression(moments, spec.variance)
-    elif spec.name == "lin_cca":
-        R = regression.canonical_correlation(moments, spec.correlation)
+    if config.name == "boost_lin":
+        candidates = Candidates(problem.canvas())
+        R = boost_linear(moments.xx, moments.xy, candidates, config)
+    elif config.name == "lin_pcr":
+        R = regression.principal_component_regression(moments, config.variance)
+    elif config.name == "lin_cca":
+        R = regression.canonical_correlation(moments, config.correlation)
     else:
         R = regression.least_squares(moments)
     return list(moments.predictors(R))
 
 
-def _gauss_newton(problem: StageProblem, spec: PredictorConfig) -> list[Predictor]:
+def _gauss_newton(problem: StageProblem, config: PredictorConfig) -> list[Predictor]:
     """Displace one parameter at a time from the truth, both ways, and average the differences."""
-    samples, shape = problem.samples.thinned(300), problem.sight.shape
-    steps = spec.step * problem.processes.mean(problem.targets().square().mean((0, 1))).sqrt()
+    samples, shape = problem.samples.thinned(_DIFFERENCED), problem.shape
+    steps = config.step * problem.processes.mean(problem.targets().square().mean((0, 1))).sqrt()
     along_axes = torch.eye(2, device=steps.device).repeat(1, len(shape.mean))
     changes = (along_axes if problem.basis is None else problem.basis) * steps[:, None]
 

@@ -22,25 +22,27 @@ class Round(NamedTuple):
     change: Tensor  # (G, F, O): the same as a matrix
 
 
-def boost_linear(xx: Tensor, xy: Tensor, candidates: Candidates, spec: PredictorConfig) -> Tensor:
+def boost_linear(xx: Tensor, xy: Tensor, candidates: Candidates, config: PredictorConfig) -> Tensor:
     """The ensemble collapsed to R (G, F, O), from `xx` (G, F, F) and `xy` (G, F, O)."""
-    return sum((each.change for each in rounds(xx, xy, candidates, spec)), torch.zeros_like(xy))
+    return sum((each.change for each in rounds(xx, xy, candidates, config)), torch.zeros_like(xy))
 
 
-def rounds(xx: Tensor, xy: Tensor, candidates: Candidates, spec: PredictorConfig) -> Iterator[Round]:
+def rounds(xx: Tensor, xy: Tensor, candidates: Candidates, config: PredictorConfig) -> Iterator[Round]:
     _, features, outputs = xy.shape
-    sets = 1 if spec.shared else outputs
+    sets = 1 if config.shared else outputs
     variances = candidates.variances(xx)
     usable = candidates.allowed & (variances > 1e-7 * variances.amax(1, keepdim=True))
     precision = torch.where(usable, 1 / variances, 0)[:, None, None]
     places = candidates.canvas.flatten().argsort()[:features]
     channels = torch.arange(len(candidates.canvas), device=xx.device)[:, None]
     left = xy.mT
-    for _ in range(spec.rounds):
+    for _ in range(config.rounds):
         responses = candidates.responses(left).unflatten(1, (sets, -1))
         slopes = responses * precision
         gains = responses.mul_(slopes)
-        chosen = candidates.best(gains.sum(2) if spec.shared else gains[:, :, 0], spec.pool, spec.max_overlap)
+        chosen = candidates.best(
+            gains.sum(2) if config.shared else gains[:, :, 0], config.pool, config.max_overlap
+        )
         slopes = slopes.take_along_dim(chosen[:, :, None], 3) / chosen.shape[2]
         channel, row, column = candidates.unravel(chosen)
         planes = (candidates.vertical[row][..., None] * candidates.horizontal[column][..., None, :]).flatten(
@@ -49,8 +51,8 @@ def rounds(xx: Tensor, xy: Tensor, candidates: Candidates, spec: PredictorConfig
         on_canvas = (slopes[:, :, :, None] * (channel[:, :, None, None] == channels)).flatten(2, 3) @ planes
         change = on_canvas.reshape(len(xx), outputs, -1)[..., places]
         explained = change @ xx
-        weight = torch.full_like(change[..., :1], spec.shrinkage)
-        if spec.line_search:
+        weight = torch.full_like(change[..., :1], config.shrinkage)
+        if config.line_search:
             weight *= (change * left).sum(2, keepdim=True) / (
                 (change * explained).sum(2, keepdim=True) + 1e-30
             )

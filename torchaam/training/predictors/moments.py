@@ -1,4 +1,4 @@
-"""Sums that are all that a linear predictor needs. They add up over chunks, parts and processes."""
+"""The sums that a linear predictor is solved from. They add up over chunks, folds and processes."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -13,14 +13,15 @@ Model = TypeVar("Model")
 
 
 class Batch(NamedTuple):
-    part: int
+    fold: int
     features: Tensor  # (n, B, F)
     targets: Tensor  # (n, B, O)
     usable: Tensor | None = None  # (n, B)
+    rows: slice = slice(None)  # of the samples
 
 
 class Moments(NamedTuple):
-    """Centred, for G = models × B problems. The first model sees all samples; the others each lack a part."""
+    """Centred, for G = models × B problems. The first model sees all samples; the others each lack a fold."""
 
     xx: Tensor  # (G, F, F)
     xy: Tensor  # (G, F, O)
@@ -40,35 +41,35 @@ class Moments(NamedTuple):
         return [LinearPredictor(*each) for each in zip(R.chunk(self.models), bias.chunk(self.models))]
 
 
-def held_out(models: Sequence[Model], part: int) -> Model:
-    """The model that has not seen a part; with one part only, the one that has seen all."""
-    return models[min(1 + part, len(models) - 1)]
+def held_out(models: Sequence[Model], fold: int) -> Model:
+    """The model that has not seen a fold; with one fold only, the one that has seen all."""
+    return models[min(1 + fold, len(models) - 1)]
 
 
 def accumulate(
-    batches: Iterable[Batch], parts: int, processes: ProcessGroup, with_xx: bool = True
+    batches: Iterable[Batch], folds: int, processes: ProcessGroup, with_xx: bool = True
 ) -> Moments:
+    """Without `with_xx`, `xx` is left empty, which spares most of the work."""
     sums: list[Tensor] = []
-    for part, features, targets, usable in batches:
-        ones = torch.ones_like(targets[..., :1])
+    for fold, features, targets, usable, _ in batches:
+        ones = torch.ones_like(targets[..., :1])  # a last target, whose products are the sums and the count
         if usable is not None:
             features, targets, ones = (values * usable[..., None] for values in (features, targets, ones))
         x, y = features.transpose(0, 1), torch.cat([targets, ones], 2).transpose(0, 1)
-        pairs = (x if with_xx else x[..., :0], x), (y, x), (y, y)
-        sums = sums or [
-            x.new_zeros(1 + parts * (parts > 1), len(x), a.shape[2], b.shape[2]) for a, b in pairs
-        ]
+        pairs = [(y, x), (y, y), (x, x)][: 2 + with_xx]
+        models = 1 + folds * (folds > 1)
+        sums = sums or [x.new_zeros(models, len(x), a.shape[2], b.shape[2]) for a, b in pairs]
         for total, (a, b) in zip(sums, pairs):
-            total[(1 + part) * (parts > 1)].baddbmm_(a.mT, b)
-    xx, yx, yy = (_without_each_part(processes.total(total)).flatten(0, 1) for total in sums)
+            total[(1 + fold) * (folds > 1)].baddbmm_(a.mT, b)
+    yx, yy, *rest = (_without_each_fold(processes.total(total)).flatten(0, 1) for total in sums)
     count = yy[:, -1:, -1:].clamp(min=1)
-    xx, yx, yy = xx.div_(count), yx / count, yy / count
+    yx, yy = yx / count, yy / count
     x, y = yx[:, -1:], yy[:, -1:, :-1]
-    xx.baddbmm_(x.mT[:, : xx.shape[1]], x, alpha=-1)
+    xx = rest[0].div_(count).baddbmm_(x.mT, x, alpha=-1) if with_xx else x[:, :0]
     return Moments(xx, yx[:, :-1].mT - x.mT @ y, yy[:, :-1, :-1] - y.mT @ y, x, y, len(sums[0]))
 
 
-def _without_each_part(sums: Tensor) -> Tensor:  # (models, ...), in place
+def _without_each_fold(sums: Tensor) -> Tensor:  # (models, ...), in place
     if len(sums) > 1:
         torch.sum(sums[1:], 0, out=sums[0])
         torch.sub(sums[:1], sums[1:], out=sums[1:])

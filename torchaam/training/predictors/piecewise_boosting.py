@@ -50,13 +50,13 @@ def boost_piecewise(
     seen: Tensor,  # (n, models): 1 where a model may learn from a sample, else 0
     candidates: Candidates,
     among: Tensor,  # (A,)
-    spec: PredictorConfig,
+    config: PredictorConfig,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For each model: (S, L) places in `among`, (S, L, bins, terms, O / S) tables, and the (O,) bias."""
     total, models = binned.processes.total, seen.shape[1]
     bias = total(seen.T @ targets) / total(seen.sum(0)).clamp(min=1)[:, None]
     seen = seen[:, :, None, None]
-    sets = 1 if spec.shared else targets.shape[1]
+    sets = 1 if config.shared else targets.shape[1]
     residuals = (targets[:, None] - bias).unflatten(2, (sets, -1)) * seen  # (n, models, S, O / S)
     counts = binned.histogram(seen)
     if binned.responses is not None:
@@ -67,7 +67,7 @@ def boost_piecewise(
         )
     model, each_set = torch.arange(models, device=seen.device), torch.arange(sets, device=seen.device)
     places, tables = [], []
-    for _ in range(spec.rounds):
+    for _ in range(config.rounds):
         sums = binned.histogram(residuals)
         means = sums / (counts + PRIOR)
         gains, terms = means * sums, [means]
@@ -75,7 +75,7 @@ def boost_piecewise(
             products = binned.histogram(residuals, 1) - centres * sums
             slopes = products / spread
             gains, terms = gains + slopes * products, [means - slopes * centres, slopes]
-        chosen = candidates.best(gains.sum((1, 4)).movedim(0, -1), spec.pool, spec.max_overlap, among)
+        chosen = candidates.best(gains.sum((1, 4)).movedim(0, -1), config.pool, config.max_overlap, among)
         at = chosen, slice(None), model[:, None, None], each_set[:, None]
         table = (
             torch.stack([term[at] for term in terms], -2) / chosen.shape[2]
@@ -85,8 +85,8 @@ def boost_piecewise(
         if binned.responses is not None:
             predicted = predicted + values[..., 1, :] * binned.responses[chosen][..., None]
         predicted = predicted.sum(2).movedim(2, 0) * seen
-        weight = torch.full_like(predicted[0], spec.shrinkage)
-        if spec.line_search:
+        weight = torch.full_like(predicted[0], config.shrinkage)
+        if config.line_search:
             weight *= total((predicted * residuals).sum(0)) / (total(predicted.square().sum(0)) + 1e-30)
         residuals = residuals - weight * predicted
         places.append(chosen)

@@ -1,11 +1,12 @@
-"""What one stage has to learn."""
+"""What one stage has to learn: features at perturbed starts, and the steps to the truth."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from torchaam.model.stage import FeatureExtractor
+from torchaam.model.features import FeatureExtractor
+from torchaam.model.shape import ShapeModel
 from torchaam.ops.similarity import untransform
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.predictors.moments import Batch
@@ -14,18 +15,26 @@ from torchaam.training.samples.views import Samples
 
 @dataclass(frozen=True)
 class StageProblem:
-    sight: FeatureExtractor
+    shape: ShapeModel
+    extractor: FeatureExtractor
     samples: Samples
     starts: Tensor  # (n, P, 2)
     basis: Tensor | None  # (O, 2P) of a joint stage's parameters; None where each landmark votes
-    longest: float  # targets are cut to this length, so that the few wild ones do not rule the fit
+    longest: float  # targets are cut to this length, so that a few outliers do not rule the fit
     objects: float  # how many different ones the samples show
     processes: ProcessGroup
     seed: int
 
+    @property
+    def joint(self) -> bool:
+        return self.basis is not None
+
+    def canvas(self) -> Tensor:
+        return self.extractor.canvas(self.joint)
+
     def steps(self, rows: slice = slice(None)) -> Tensor:
         """(n, P, 2): the way to the truth, in the start's frame."""
-        pose = self.sight.shape.pose(self.starts[rows])
+        pose = self.shape.pose(self.starts[rows])
         return untransform(self.samples.truth[rows], pose) - untransform(self.starts[rows], pose)
 
     def targets(self, rows: slice = slice(None)) -> Tensor:
@@ -35,11 +44,13 @@ class StageProblem:
         return targets * (self.longest / targets.norm(dim=2, keepdim=True)).clamp(max=1)
 
     def batches(self) -> Iterator[Batch]:
-        missing = self.basis is None and not self.samples.labelled.all()
-        for part, rows in self.samples.chunks(self.sight.sampler.pixels):
+        missing = not self.joint and not self.samples.labelled.all()
+        for fold, rows in self.samples.chunks(self.extractor.sampler.pixels):
             starts = self.starts[rows]
-            features = self.sight(self.samples.images(rows), starts, self.sight.shape.pose(starts))
-            yield Batch(part, features, self.targets(rows), self.samples.labelled[rows] if missing else None)
+            features = self.extractor(self.samples.images(rows), starts, self.shape.pose(starts))
+            features = features.flatten(1)[:, None] if self.joint else features
+            usable = self.samples.labelled[rows] if missing else None
+            yield Batch(fold, features, self.targets(rows), usable, rows)
 
     def ridge(self, strength: float) -> float:
         """`strength` is meant for 500 objects, and falls with the root of their number."""

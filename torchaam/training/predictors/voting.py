@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 
 from torchaam.model.predictors import LinearPredictor, Predictor
 from torchaam.training.predictors.moments import Batch, accumulate, held_out
@@ -10,41 +11,37 @@ from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.predictors.regression import solve
 from torchaam.training.shapes import smooth_jitter_basis
 
-# At 100 objects; each falls with the root of their number.
-_WOBBLE, _JIGGLE, _DOUBT = 0.015, 0.006, 0.3
+# Tuned for 100 objects; each falls with the root of their number.
+_SMOOTH_JITTER = 0.015  # by which unseen shapes stray from those of training, in object sizes
+_POINT_JITTER = 0.006  # the same, for each landmark alone
+_VOTE_NOISE = 0.3  # the share of each vote's own error variance that is added once more
 
 
 def learn_updates(problem: StageProblem, voters: list[Predictor]) -> list[LinearPredictor]:
     """One update for each of `voters`, from votes cast on images that the voters did not train on."""
-    shape, samples = problem.sight.shape, problem.samples
-    few, landmarks = (100 / problem.objects) ** 0.5, len(shape.mean)
+    shape, samples = problem.shape, problem.samples
+    scarcity, coordinates = (100 / problem.objects) ** 0.5, shape.mean.numel()
 
     def batches() -> Iterator[Batch]:
-        for (part, rows), batch in zip(samples.chunks(problem.sight.sampler.pixels), problem.batches()):
+        for fold, features, _, _, rows in problem.batches():
             starts, steps = problem.starts[rows], problem.steps(rows)
             # An unlabelled point's truth is a guess, against which a right vote would seem wrong.
-            votes = torch.where(
-                samples.labelled[rows, :, None], held_out(voters, part)(batch.features), steps
-            )
+            votes = torch.where(samples.labelled[rows, :, None], held_out(voters, fold)(features), steps)
             deviation = shape.deviation(starts, shape.pose(starts))
-            yield Batch(part, torch.cat([votes, deviation], 1).flatten(1)[:, None], steps.flatten(1)[:, None])
+            yield Batch(fold, torch.cat([votes, deviation], 1).flatten(1)[:, None], steps.flatten(1)[:, None])
 
     moments = accumulate(batches(), samples.fold_count, problem.processes)
     xx, xy, yy = (each.cpu().double() for each in moments[:3])
-    # Some of what the votes' errors share is chance. Adding each one's own noise keeps it from being learnt.
-    own = [
-        matrix[:, : 2 * landmarks, : 2 * landmarks]
-        .unflatten(2, (-1, 2))
-        .unflatten(1, (-1, 2))
-        .diagonal(0, 1, 3)
-        for matrix in (xx, xy, yy)
-    ]
-    votes, cross, steps = (blocks.movedim(3, 1) for blocks in own)
-    noise = votes - cross @ solve(steps + 1e-14 * torch.eye(2), cross.mT)
-    own[0] += _DOUBT * few * noise.movedim(1, 3)
-    # Unseen shapes stray from those of training, the more so the fewer those are.
+    # Some of the correlation between the votes' errors is chance. More noise keeps it from being learnt.
+    votes, cross, steps = (_own_blocks(matrix[:, :coordinates, :coordinates]) for matrix in (xx, xy, yy))
+    votes += _VOTE_NOISE * scarcity * (votes - cross @ solve(steps + 1e-14 * torch.eye(2), cross.mT))
     smooth = smooth_jitter_basis(shape).cpu().double()
-    stray = _WOBBLE**2 * smooth.T @ smooth + _JIGGLE**2 * torch.eye(2 * landmarks)
-    xx[:, 2 * landmarks :, 2 * landmarks :] += few**2 * stray
+    stray = _SMOOTH_JITTER**2 * smooth.T @ smooth + _POINT_JITTER**2 * torch.eye(coordinates)
+    xx[:, coordinates:, coordinates:] += scarcity**2 * stray
     xx.diagonal(dim1=1, dim2=2).add_(1e-9)
     return moments.predictors(solve(xx, xy).to(moments.xy))
+
+
+def _own_blocks(matrix: Tensor) -> Tensor:  # (G, 2P, 2P) -> (G, P, 2, 2)
+    """A view of each landmark's block on the diagonal."""
+    return matrix.unflatten(2, (-1, 2)).unflatten(1, (-1, 2)).diagonal(0, 1, 3).movedim(3, 1)

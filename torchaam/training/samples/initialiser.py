@@ -12,21 +12,23 @@ from torchaam.ops.similarity import angle_of, rotation, transform, turn
 from torchaam.training.config import ModelConfig
 
 ANGLE_STEP = math.radians(45)  # between starts, where one cannot cover the range
-_ONE_START = math.radians(35)
+_ONE_START = math.radians(35)  # either way, that a cascade corrects from one start (tuned)
 
 
 @dataclass(frozen=True)
 class BoxInitialiser:
+    """How the mean shape is placed in a box, and how much boxes vary."""
+
     angles: Tensor  # (K,) of the starts
     tight: Tensor  # (K, 4): their poses in a tight box of size 1 at the origin
-    habit: Tensor  # (4,): the tight box in the user's kind of box
+    convention: Tensor  # (4,): the tight box as it lies in a box of the user's detector
     shift: float  # standard deviations of the training boxes, in sizes,
     scale: float  # in log size,
     turn: float  # and in radians
 
     def templates(self, mean: Tensor) -> Tensor:  # (P, 2)
         """(K, P, 2) starts in the user's kind of box."""
-        return transform(transform(mean, self.tight), self.habit)
+        return transform(transform(mean, self.tight), self.convention)
 
 
 def learn_initialiser(
@@ -46,17 +48,17 @@ def learn_initialiser(
         turned = turn(points[some], rotation(angle - own[some])) if each_way else points[some]
         box = tight_boxes(turned)
         poses.append(shape.pose((turned - box_centres(box)[:, None]) / box_sizes(box)[:, None, None]).mean(0))
-    habit, shift, scale = torch.tensor([1.0, 0, 0, 0]), config.shift, config.scale
+    convention, shift, scale = torch.tensor([1.0, 0, 0, 0]), config.shift, config.scale
     if boxes is not None and (has_box := boxes.isfinite().all(1)).any():
         boxes, tight = boxes[has_box], tight_boxes(points[has_box])
         offsets = (box_centres(tight) - box_centres(boxes)) / box_sizes(boxes)[:, None]
         ratios = (box_sizes(tight) / box_sizes(boxes)).log()
-        habit = torch.cat([ratios.median().exp()[None], habit[1:2], offsets.median(0).values])
-        # Twice the median deviation is 1.35 standard deviations, and a few wild boxes do not move it.
-        shift = max(shift, 2 * ((offsets - habit[2:]).abs().median() / habit[0]).item())
+        convention = torch.cat([ratios.median().exp()[None], convention[1:2], offsets.median(0).values])
+        # Twice the median deviation is 1.35 standard deviations, and a few outliers do not move it.
+        shift = max(shift, 2 * ((offsets - convention[2:]).abs().median() / convention[0]).item())
         scale = max(scale, 2 * (ratios - ratios.median()).abs().median().item())
     return BoxInitialiser(
-        angles, torch.stack(poses), habit, shift, scale, (ANGLE_STEP / 5 if each_way else wanted / 2)
+        angles, torch.stack(poses), convention, shift, scale, (ANGLE_STEP / 5 if each_way else wanted / 2)
     )
 
 

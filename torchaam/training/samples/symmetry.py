@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from torchaam.errors import InputError
-from torchaam.model.samplers import Blocks
+from torchaam.model.features import FeatureExtractor
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import align, rotation, transform, turn
 from torchaam.training.distributed import ProcessGroup
 
+# Both limits lie between what the symmetric benchmark sets (faces) and the others measure.
 _MOST_SKEW = 0.03  # RMS gap between the mean shape and its mirror image, in object sizes
 _MOST_UNLIKE = 0.3  # of the variance between landmarks' looks, that mirroring may change
 _FLIP = torch.tensor([-1.0, 1.0])
@@ -68,6 +69,7 @@ def symmetric_order(mean: Tensor) -> Tensor | None:  # (P, 2) -> (P,)
 
 def looks_symmetric(
     shape: ShapeModel,
+    patches: FeatureExtractor,  # one on each landmark
     order: Tensor,  # (P,)
     images: Images,
     points: Tensor,  # (N, P, 2)
@@ -76,7 +78,6 @@ def looks_symmetric(
     """Whether each landmark looks, on average, like the mirror image of its partner."""
     rows = slice(None, None, max(1, len(points) // 200))
     images, points, matrix = images.select(rows), points[rows], reflection(shape.mean, order)
-    patches = Blocks.on(torch.arange(len(order), device=points.device), 0.25, samples=13, cells=2)
     flipped = images.viewed(matrix.expand(len(points), 2, 2)), points[:, order] @ matrix
     plain, mirrored = (
         processes.mean(patches(source, where, shape.pose(where)).mean(0))

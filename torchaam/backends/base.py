@@ -1,0 +1,49 @@
+"""The interface of a back end."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from torchaam.ops.images import Images, PackedImages
+
+
+class Trace(NamedTuple):
+    """What a back end made of some stages, and of the confidence estimator if that came last."""
+
+    steps: Tensor  # (N, 1 + stages, P, 2): the start, then the points after each stage
+    confidence: tuple[Tensor, Tensor] | None  # (N,) log odds and (N, P) expected errors
+
+
+class Backend:
+    """Stands in for the parts of a cascade that it can run faster. This one leaves all to tensor ops."""
+
+    def serves(self, device: torch.device) -> bool:
+        return True
+
+    def pack(self, arrays: Sequence[np.ndarray], device: torch.device) -> Images:
+        """Hold C-contiguous (H, W) and (H, W, 3) arrays, uint8 or float32 and at least 2×2."""
+        return PackedImages.of(arrays, device)
+
+    def prepare(self, part: nn.Module) -> Any:
+        """Whatever `run` needs for a stage or a confidence estimator, or None if it cannot run that.
+
+        The result should share the part's tensors, not copy them, so that edits to them take effect.
+        """
+        return None
+
+    def run(self, prepared: Sequence[Any], images: Images, points: Tensor) -> Trace:
+        """Take `points` (N, P, 2) through consecutive parts, from `prepare`."""
+        raise NotImplementedError
+
+
+def is_plain(module: nn.Module, cls: type) -> bool:
+    """Whether calling `module` runs just the `forward` of `cls`: it has no subclass's, and no hooks."""
+    forward = getattr(module.forward, "__func__", None)
+    return (
+        isinstance(module, cls)
+        and forward is cls.forward  # type: ignore[attr-defined]
+        and not (module._forward_hooks or module._forward_pre_hooks)
+    )

@@ -1,0 +1,73 @@
+"""Compiling the kernel, and keeping the result on disk."""
+
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+from torchaam.files import atomic
+from torchaam.ops import gradients
+
+_DIGEST_BYTES = 32
+
+
+def entry_point(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL, and is cached."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
+        compiled._cache = FunctionCache(function)
+        compiled._cache._cache_file = CheckedFiles(Path(compiled._cache.cache_path), function.__name__)
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only the kernel calls. It may not allocate, and so counts no references."""
+    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(error_model="numpy", fastmath={"contract"}, **options)(function)
+
+
+class CheckedFiles:
+    """Takes the place of numba's cache files, which trust their bytes and watch only one source file.
+
+    A file starts with a digest of its content and of all the kernel's sources. If that does not match,
+    the function is compiled again.
+    """
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            content = self._path(key).read_bytes()
+            if content[:_DIGEST_BYTES] == _digest(content[_DIGEST_BYTES:]):
+                return pickle.loads(content[_DIGEST_BYTES:])
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        content = dumps(data)
+        with suppress(OSError), atomic(self._path(key)) as partial:  # a full disk only costs time
+            partial.write_bytes(_digest(content) + content)
+
+    def _path(self, key: Any) -> Path:
+        """One file for each signature, processor, Python and compiler."""
+        setting = repr((key, sys.version, numba.__version__, llvmlite.__version__))
+        return self._folder / f"{self._name}-{hashlib.sha256(setting.encode()).hexdigest()[:16]}.nbc"
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(_sources() + content).digest()
+
+
+@cache
+def _sources() -> bytes:
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(gradients.__file__)]
+    return b"".join(file.read_bytes() for file in files)

@@ -1,0 +1,91 @@
+"""Running a cascade: by a back end where it can, and by tensor ops elsewhere."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from torchaam.backends.base import Backend, Trace
+from torchaam.model.cascade import Cascade, Result
+from torchaam.model.part import assignments
+from torchaam.ops.devices import rows_that_fit
+from torchaam.ops.images import Images
+
+
+class Runner:
+    """A cascade, prepared for a back end. It is good for as long as `is_current` says."""
+
+    def __init__(self, cascade: Cascade, backend: Backend) -> None:
+        self.cascade, self.backend, self.colour = cascade, backend, cascade.colour
+        self.device, self.jitters = cascade.templates.device, len(cascade.jitters)
+        self._parts: list[nn.Module] = [*cascade.stages, cascade.confidence]
+        self._prepared = [backend.prepare(part) for part in self._parts]
+        self.is_all_fused = all(each is not None for each in self._prepared)
+        self._pixels = max(extractor.sampler.pixels for extractor in cascade.extractors)
+        self._segments = [self._segments_from(first) for first in range(len(self._parts))]
+
+        modules = list(cascade.modules())
+        self._stages = cascade.stages._modules  # type: ignore[attr-defined]
+        self._hooks = [hooks for each in modules for hooks in (each._forward_hooks, each._forward_pre_hooks)]
+        self._slots: list[tuple[Any, str]] = [
+            (held, name) for each in modules for held in (each._buffers, each._parameters) for name in held
+        ]
+        self._slots = [(held, name) for held, name in self._slots if held[name] is not None]
+        self._assignments, self._state = assignments(), self._read_state()
+
+    def is_current(self) -> bool:
+        """Whether the cascade still has the same parts, hooks and memory. Its values may have changed."""
+        return self._assignments == assignments() and self._state == self._read_state()
+
+    def _read_state(self) -> tuple[Any, ...]:
+        addresses = [held[name].data_ptr() for held, name in self._slots]
+        return addresses, [*self._stages.values()], [*map(len, self._hooks)]
+
+    def batch_size(self, tries: int = 1) -> int:
+        """How many objects, each fitted `tries` times, tensor ops can take at once."""
+        return max(1, rows_that_fit(self._pixels, self.device) // tries)
+
+    def run(self, images: Images, points: Tensor, first: int = 0, pinned: Tensor | None = None) -> Result:
+        """`Cascade.run`, with the landmarks held that are not NaN in `pinned` (N, P, 2)."""
+        last = len(self._parts) - 1
+        if pinned is None:
+            segments = self._segments[first]
+        else:  # the pins are applied between stages
+            segments = [range(index, index + 1) for index in range(first, last + 1)]
+        steps: list[Tensor] = []
+        for segment in segments:
+            trace = self._run_segment(segment, images, points)
+            if pinned is not None and segment[0] < last:
+                trace.steps[:, -1] = self.cascade.shape.pull(trace.steps[:, -1], pinned)
+            steps.append(trace.steps[:, 1:] if steps else trace.steps)
+            points = points if segment[-1] == last else trace.steps[:, -1]
+        assert trace.confidence is not None
+        return Result(torch.cat(steps, 1) if len(steps) > 1 else steps[0], *trace.confidence)
+
+    def _segments_from(self, first: int) -> list[range]:
+        """The parts from `first` on, in runs that are all prepared or all not."""
+        groups = groupby(range(first, len(self._parts)), lambda index: self._prepared[index] is None)
+        return [range(run[0], run[-1] + 1) for run in (list(indices) for _, indices in groups)]
+
+    def _run_segment(self, segment: range, images: Images, points: Tensor) -> Trace:
+        if self._prepared[segment.start] is not None:
+            return self.backend.run(self._prepared[segment.start : segment.stop], images, points)
+        return self._by_tensor_ops(self._parts[segment.start : segment.stop], images, points)
+
+    @torch.no_grad()
+    def _by_tensor_ops(self, parts: Sequence[nn.Module], images: Images, points: Tensor) -> Trace:
+        steps, confidence = [points], None
+        for part in parts:
+            if part is self.cascade.confidence:
+                confidence = part(images, steps[-1])
+            else:
+                steps.append(part(images, steps[-1]))
+        return Trace(torch.stack(steps, 1), confidence)
+
+
+def run_stage(backend: Backend, stage: nn.Module, images: Images, points: Tensor) -> Tensor:  # (N, P, 2)
+    """One stage alone, as training needs it."""
+    prepared = backend.prepare(stage)
+    return stage(images, points) if prepared is None else backend.run([prepared], images, points).steps[:, 1]

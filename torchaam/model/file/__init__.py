@@ -1,0 +1,1 @@
+"""The model file: its schema, reading and writing it, and migrations from earlier formats."""

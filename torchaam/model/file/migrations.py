@@ -1,0 +1,58 @@
+"""Bringing the model tree of an earlier format up to the current one, a format at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Tree = dict[str, Any]
+
+_KINDS_OF_1 = {
+    "AAM": "model",
+    "Cascade": "cascade",
+    "Stage": "stage",
+    "Sight": "sight",
+    "Judge": "confidence_estimator",
+    "Detector": "detector",
+    "ShapeModel": "shape_model",
+    "TextureModel": "texture_model",
+    "Warp": "warp_sampler",
+    "Blocks": "patch_sampler",
+    "LinearPredictor": "linear_predictor",
+    "AdditivePredictor": "additive_predictor",
+}
+
+
+def _from_1(node: Tree, tensors: dict[str, Tensor]) -> Any:
+    """Format 1 named its nodes after classes, and a sampler implied its feature."""
+    if "parts" in node:
+        return [_from_1(item, tensors) for item in node["parts"]]
+    if "part" not in node:
+        return node["tensor"] if "tensor" in node else node["value"]
+    kind = _KINDS_OF_1[node["part"]]
+    new: Tree = {key: _from_1(item, tensors) for key, item in node["fields"].items()} | {"kind": kind}
+    if kind == "warp_sampler":
+        return {"kind": "extractor", "sampler": new, "feature": {"kind": "intensity"}, "texture": None}
+    if kind == "patch_sampler":
+        hog = {"kind": "hog", "samples": new["samples"], "cells": new.pop("cells"), "floor": new.pop("floor")}
+        return {"kind": "extractor", "sampler": new, "feature": hog, "texture": None}
+    if kind == "stage":
+        sight = new.pop("sight")
+        extractor = sight["sampler"] | {"texture": sight["texture"]}
+        new |= {"shape": sight["shape"], "extractor": extractor, "joint": sight["joint"]}
+    if kind == "detector":
+        for key in ("angles", "sizes"):
+            tensors[f"detector.{key}"], new[key] = torch.tensor(new[key]).float(), f"detector.{key}"
+    renamed = {
+        "judge": "confidence",
+        "patches": "extractor",
+        "warp": "frame",
+        "names": "landmark_names",
+        "mirror": "mirror_order",
+    }
+    return {renamed.get(key, key): value for key, value in new.items()}
+
+
+# By format: the step to the next one. It returns the new tree, and may add tensors.
+STEPS: dict[int, Callable[[Tree, dict[str, Tensor]], Tree]] = {1: _from_1}

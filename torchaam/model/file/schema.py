@@ -1,0 +1,164 @@
+"""What a model file holds, in the current format.
+
+A file is safetensors. Its metadata key "torchaam" holds JSON: {"version", "model", "checksum"}. The model
+is a tree of nodes, each {"kind": a key of `KINDS`, and that kind's entries}. A tensor is given by its name
+in the file.
+
+The names here are the format. If a class or a field is renamed, only the reference to it changes here.
+Any other change needs a new `VERSION`, a step in migrations.py and a file in tests/stored.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from torchaam.model.cascade import Cascade
+from torchaam.model.confidence import ConfidenceEstimator
+from torchaam.model.detector import Detector
+from torchaam.model.features import HOG, FeatureExtractor, Intensity, ModuleFeature
+from torchaam.model.predictors import AdditivePredictor, LinearPredictor
+from torchaam.model.samplers import PatchSampler, WarpSampler
+from torchaam.model.shape import ShapeModel
+from torchaam.model.stage import Stage
+from torchaam.model.texture import TextureModel
+from torchaam.model.trained import TrainedModel
+
+VERSION = 2
+
+
+class Array(NamedTuple):
+    """A tensor. The parts' own docstrings say what its axes mean."""
+
+    axes: str
+    dtype: torch.dtype = torch.float32
+
+
+class Node(NamedTuple):
+    kinds: str  # those allowed, between spaces
+    optional: bool = False  # null is allowed
+    many: bool = False  # a list of nodes
+
+
+class Weights(NamedTuple):
+    """A user's module: {"class": its name, for messages, "state": its state_dict's tensors}."""
+
+
+class Kind(NamedTuple):
+    part: type
+    entries: dict[str, Any]  # an Array, a Node, Weights, or the type of a JSON value
+    fields: dict[str, str] = {}  # noqa: RUF012  # the part's names for entries, where they differ
+
+
+_SHAPE, _EXTRACTOR, _LINEAR = Node("shape_model"), Node("extractor"), Node("linear_predictor")
+
+KINDS = {
+    "model": Kind(
+        TrainedModel,
+        {
+            "cascade": Node("cascade"),
+            "detector": Node("detector"),
+            "frame": _EXTRACTOR,
+            "texture": Node("texture_model"),
+            "landmark_names": list,
+            "mirror_order": list | None,
+            "config": dict,
+            "seed": int,
+        },
+        {"landmark_names": "names", "mirror_order": "mirror"},
+    ),
+    "cascade": Kind(
+        Cascade,
+        {
+            "shape": _SHAPE,
+            "stages": Node("stage", many=True),
+            "confidence": Node("confidence_estimator"),
+            "templates": Array("angles landmarks 2"),
+            "jitters": Array("jitters 4"),
+            "resolution": float | int,
+        },
+    ),
+    "stage": Kind(
+        Stage,
+        {
+            "shape": _SHAPE,
+            "extractor": _EXTRACTOR,
+            "joint": bool,
+            "predictor": Node("linear_predictor additive_predictor"),
+            "update": _LINEAR,
+            "iterations": int,
+            "tolerance": float | int,
+        },
+    ),
+    "confidence_estimator": Kind(
+        ConfidenceEstimator,
+        {
+            "shape": _SHAPE,
+            "extractor": _EXTRACTOR,
+            "predictor": _LINEAR,
+            "logit_weights": Array("4"),
+            "error_weights": Array("5"),
+            "error_bias": Array("landmarks"),
+        },
+    ),
+    "detector": Kind(
+        Detector,
+        {
+            "tiles": _EXTRACTOR,
+            "columns": int,
+            "pitch": Array("2"),
+            "weights": Array("tiles features"),
+            "angles": Array("angles"),
+            "sizes": Array("2"),
+            "usual": Array("4"),
+        },
+    ),
+    "shape_model": Kind(
+        ShapeModel,
+        {"mean": Array("landmarks 2"), "modes": Array("modes coordinates"), "variances": Array("modes")},
+    ),
+    "texture_model": Kind(
+        TextureModel, {"mean": Array("pixels"), "modes": Array("modes pixels"), "variances": Array("modes")}
+    ),
+    "extractor": Kind(
+        FeatureExtractor,
+        {
+            "sampler": Node("warp_sampler patch_sampler"),
+            "feature": Node("intensity hog module"),
+            "texture": Node("texture_model", optional=True),
+        },
+    ),
+    "warp_sampler": Kind(
+        WarpSampler,
+        {
+            "mask": Array("height width", torch.bool),
+            "corners": Array("pixels 3", torch.int64),
+            "weights": Array("pixels 3"),
+            "anchors": Array("anchors 2"),
+        },
+    ),
+    "patch_sampler": Kind(
+        PatchSampler,
+        {
+            "landmarks": Array("blocks", torch.int64),
+            "centres": Array("blocks 2"),
+            "sides": Array("2"),
+            "samples": int,
+        },
+    ),
+    "intensity": Kind(Intensity, {}),
+    "hog": Kind(HOG, {"samples": int, "cells": int, "floor": float | int}),
+    "module": Kind(ModuleFeature, {"module": Weights(), "size": int}),
+    "linear_predictor": Kind(
+        LinearPredictor, {"R": Array("blocks features outputs"), "bias": Array("blocks outputs")}
+    ),
+    "additive_predictor": Kind(
+        AdditivePredictor,
+        {
+            "canvas": Array("channels height width", torch.int64),
+            "features": Array("blocks sets learners 7", torch.int64),
+            "edges": Array("blocks sets learners edges"),
+            "tables": Array("blocks sets learners bins terms outputs"),
+            "bias": Array("blocks outputs"),
+        },
+    ),
+}

@@ -1,0 +1,56 @@
+"""Shrinking a batch of images on its own device, each by its own power of two."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torchaam.ops.colour import to_grey
+from torchaam.ops.images import PackedImages
+
+DEEPEST = 5  # an image is shrunk by at most 2 ** 5
+_MOST_PIXELS = 2**30  # in one operation: CUDA's padding and pooling index with 32 bits
+
+
+def shrink_levels(sizes: Tensor, resolution: float) -> Tensor:  # (N,) -> (N,)
+    """How often to halve the image of an object of each size, to bring it under twice `resolution`."""
+    return (sizes[:, None] >= resolution * 2.0 ** torch.arange(1, DEEPEST + 1, device=sizes.device)).sum(1)
+
+
+def pack_pyramid(
+    batch: Tensor,  # (N, H, W) or (N, C, H, W)
+    levels: Tensor,  # (N,): each image is shrunk by 2 ** level
+    deepest: int = DEEPEST,
+    colour: bool = False,
+) -> PackedImages:
+    """A pixel is the mean of a block, as when a file is decoded. (kornia's `pyrdown` blurs and shifts.)"""
+    planes = to_grey(batch)[:, None]
+    if colour and batch.ndim == 4 and batch.shape[1] > 1:
+        planes = torch.cat([planes, batch[:, :3].to(planes.dtype)], 1)
+    count, depth, height, width = planes.shape
+    index = torch.arange(count * depth, device=batch.device).view(count, depth)
+    layers, rows, start = _layers(planes, deepest), [], 0
+    for level, layer in enumerate(layers):
+        sizes = [
+            torch.full_like(index, size) for size in (height // 2**level, width // 2**level, layer.shape[3])
+        ]
+        area = layer.shape[2] * layer.shape[3]
+        rows.append(torch.stack([start + index * area, *(size.clamp(min=2) for size in sizes)], 2))
+        start = start + count * depth * area
+    pixels = torch.cat([layer.flatten() for layer in layers]) if deepest else planes.flatten()
+    return PackedImages(pixels, torch.stack(rows)[levels, torch.arange(count, device=batch.device)])
+
+
+def _layers(planes: Tensor, deepest: int) -> list[Tensor]:  # (N, C, H, W) -> the same at each level
+    if not deepest:
+        return [planes]
+    padding = 2 ** (deepest + 1)  # leaves every level at least 2×2
+    if not torch.compiler.is_exporting():  # an exported graph takes any batch size, so it cannot split
+        padded = planes.shape[1] * (planes.shape[2] + padding) * (planes.shape[3] + padding)
+        if len(planes) > (at_once := max(1, _MOST_PIXELS // padded)):
+            shrunk = [_layers(part, deepest)[1:] for part in planes.split(at_once)]
+            return [planes, *map(torch.cat, zip(*shrunk))]
+    layers, means = [planes], F.pad(planes.float(), (0, padding) * 2, mode="replicate")
+    for _ in range(deepest):
+        means = F.avg_pool2d(means, 2)
+        layers.append(means if planes.is_floating_point() else (means + 0.5).floor().to(planes.dtype))
+    return layers

@@ -1,0 +1,26 @@
+"""The colours, dot sizes and tones that all pictures share."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+GOOD, DOUBTFUL, LABEL = "#2ee6a8", "#ff5a47", "#ffd23f"  # a fit that is ok, one that is not, and a label
+INK, MUTED = "#1c2430", "#5d6878"
+
+
+def dot_radius(extent: float, landmarks: int, side: float) -> float:
+    """For dots that show, yet seldom touch, on an object of `extent` in a picture of `side`."""
+    return min(0.12 * extent / max(landmarks, 40) ** 0.5, side / 130)
+
+
+def stretched(pixels: np.ndarray) -> np.ndarray:
+    """uint8, from (H, W) or (H, W, 3) `pixels` in any range. A few hot pixels do not darken the rest."""
+    step = max(1, min(pixels.shape[:2]) // 200)
+    low, high = np.percentile(pixels[::step, ::step].astype(float), [0.2, 99.8]).tolist()
+    low, high = (low, high) if high > low else (float(pixels.min()), float(pixels.max()))
+    return ((pixels.clip(low, high) - low) * (255 / (high - low or 1))).round().astype(np.uint8)
+
+
+def on_host(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu().double() if isinstance(values, torch.Tensor) else values, float)
