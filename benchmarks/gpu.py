@@ -49,7 +49,7 @@ def bandwidths(device: torch.device) -> tuple[float, float]:
 
 def object_bytes(aam: torchaam.AAM, points: Tensor) -> float:  # (N, P, 2)
     """What must be read of the objects: their areas, or a byte per sample of one stage if that is less."""
-    most = max(stage.sight.sampler.pixels for stage in aam.cascade.stages)
+    most = max(stage.extractor.sampler.pixels for stage in aam.cascade.stages)
     return float(box_sizes(tight_boxes(points)).square().clamp(max=most).sum())
 
 

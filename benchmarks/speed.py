@@ -29,8 +29,9 @@ from common import (
 
 import torchaam
 from torchaam import AAM, Dataset
-from torchaam.backends.cpu import kernel
-from torchaam.ops.images import HostImages
+from torchaam.backends.cpu import features, products
+from torchaam.backends.cpu.images import HostImages
+from torchaam.backends.cpu.packing import pack_part
 
 REPEATS = 1000
 
@@ -62,33 +63,34 @@ def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
 @numba.njit
 def only_sample(image: np.ndarray, xs: np.ndarray, ys: np.ndarray, out: np.ndarray) -> None:
     for _ in range(REPEATS):
-        kernel._interpolate(image, xs, ys, len(xs), out)
+        features.interpolate(image, xs, ys, len(xs), out)
 
 
 @numba.njit
 def only_multiply(inputs: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     for _ in range(REPEATS):
-        kernel._affine(inputs, len(inputs), matrix, out)
+        products.joint_product(inputs, len(inputs), matrix, matrix[0, 0], out[1024:], out)
 
 
 def floor(aam: AAM, test: Dataset) -> str:
     """The fit's time over that of only sampling as many pixels and passing once over each matrix."""
-    programs = [(each, max(each.iterations, 1)) for each in aam.cascade.programs]
-    blocks = [len(each.landmarks) + len(each.centres) for each, _ in programs]
+    packed = map(pack_part, [*aam.cascade.stages, aam.cascade.confidence])
+    stages = [(each, max(each.iterations, 1)) for each in packed]
+    blocks = [len(each.landmarks) + len(each.centres) for each, _ in stages]
     pixels = sum(
-        count * (each.pooling.shape[1] + 1) ** 2 * times for count, (each, times) in zip(blocks, programs)
+        count * (each.pooling.shape[1] + 1) ** 2 * times for count, (each, times) in zip(blocks, stages)
     )
-    weights = sum((each.first.size + each.second.size) * times for each, times in programs)
+    weights = sum((each.R.size + each.update.size) * times for each, times in stages)
     # Both loops are the kernel's own, on data that is already in the cache.
-    image, box, out = HostImages.of(test.images[:1]).table[0], test.boxes[0], np.empty(2048, np.float32)
+    image, box, out = HostImages.of(test.images[:1]).table[0, 0], test.boxes[0], np.empty(2048, np.float32)
     xs, ys = (box[:2] + (box[2:] - box[:2]) * torch.rand(2048, 2)).T.contiguous().numpy()
-    matrix = torch.ones(2049 * 32).numpy()
+    matrix = torch.ones(1, 2048, 32).numpy()
     fit, sampling, multiplying = fastest(
         lambda: aam.fit(test.images, boxes=test.boxes),
         lambda: only_sample(image, xs, ys, out),
         lambda: only_multiply(xs, matrix, out),
     )
-    least = (sampling * pixels / len(xs) + multiplying * weights / len(matrix)) / REPEATS
+    least = (sampling * pixels / len(xs) + multiplying * weights / matrix.size) / REPEATS
     return f"{fit / len(test) / least:.1f}× ({pixels:,} px, {weights:,} weights: {least * 1e6:.0f} µs)"
 
 

@@ -54,6 +54,8 @@ class SimulatedGpu(TorchFunctionMode):
             pinned = args[0].clone() if name == "pin_memory" else func(*args, **kwargs)
             pinned.pinned = True
             return pinned
+        if name == "baddbmm_" and not all(each.numel() for each in tensors_in(args)):
+            raise RuntimeError("baddbmm on an empty tensor, which MPS refuses")
         if name in ("to", "cpu"):
             return self._move(args[0], *(args[1:] if name == "to" else ["cpu"]), **kwargs)
         inputs = tensors_in([args, list(kwargs.values())])

@@ -11,18 +11,21 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.overrides import TorchFunctionMode
 
 import torchaam
 from tests.simulated_gpu import GPU, on_gpu, simulated_gpu
+from torchaam.backends import backend_for, pack
+from torchaam.backends.runner import Runner, run_stage
+from torchaam.inference.search import best_windows
 from torchaam.model.cascade import Cascade
-from torchaam.model.detector import Detector
 from torchaam.model.stage import Stage
-from torchaam.ops.precision import full_precision
+from torchaam.ops.images import PackedImages
 from torchaam.training.predictors.linear_boosting import rounds
 from torchaam.training.predictors.piecewise_boosting import boost_piecewise
 from torchaam.training.samples.initialiser import jitters
 
-NEVER_WAIT = Cascade.forward, Cascade.refine, Cascade.run, Stage.forward, Detector.forward
+NEVER_WAIT = Cascade.forward, Cascade.from_starts, Runner.run, Stage.forward, best_windows
 BOOSTING = rounds, boost_piecewise
 SMALL = {"perturbations": 6, "parts": 2}
 TILES_AND_PATCHES = [
@@ -95,7 +98,7 @@ def kernel_trained(few_faces):
 
 def test_tensor_path_fits_as_the_kernel_does(aam, kernel_points, test_faces, monkeypatch):
     monkeypatch.setenv("TORCHAAM_KERNEL", "0")
-    monkeypatch.setattr("torchaam.ops.images.HostImages.of", None)
+    monkeypatch.setattr("torchaam.backends.cpu.images.HostImages.of", None)
     for found, expected in zip(use_everything(aam, test_faces), kernel_points, strict=True):
         assert_same_points(found, expected)
 
@@ -103,7 +106,7 @@ def test_tensor_path_fits_as_the_kernel_does(aam, kernel_points, test_faces, mon
 def test_tensor_path_trains_as_the_kernel_does(kernel_trained, few_faces, test_faces, device, monkeypatch):
     expected = kernel_trained.fit(test_faces.pixels, test_faces.boxes).points
     monkeypatch.setenv("TORCHAAM_KERNEL", "0")
-    monkeypatch.setattr("torchaam.ops.images.HostImages.of", None)
+    monkeypatch.setattr("torchaam.backends.cpu.images.HostImages.of", None)
     trained = torchaam.train(few_faces, TILES_AND_PATCHES, device=device, **SMALL)
     assert_same_points(trained.fit(test_faces.pixels, test_faces.boxes).points, expected)
 
@@ -137,13 +140,17 @@ def test_training_stays_on_the_gpu(stages, settings, few_faces, test_faces, tmp_
     data.points[::4, 7] = torch.nan
     with simulated_gpu() as gpu:
         aam = torchaam.train(data, stages, device=GPU, **SMALL, **settings)
-        steps = aam.fit(test_faces.pixels[:4], test_faces.boxes[:4]).steps
+        steps = aam.fit(test_faces.pixels[:8], test_faces.boxes[:8]).steps
         aam.save(tmp_path / "model.safetensors")
     assert all(map(on_gpu, aam.buffers()))
     assert gpu.waits_inside(*NEVER_WAIT, *BOOSTING) == []
     loaded = torchaam.AAM.load(tmp_path / "model.safetensors", "cpu")
-    # Later stages of so small a model wander, and magnify any rounding.
-    assert_same_points(steps[:, :3], loaded.fit(test_faces.pixels[:4], test_faces.boxes[:4]).steps[:, :3])
+    # So small a model magnifies any rounding from stage to stage, so each starts where the GPU's did.
+    images, steps = pack(test_faces.pixels[:8], torch.device("cpu")), torch.from_numpy(steps.numpy())
+    for number, stage in enumerate(loaded.cascade.stages):
+        expected = run_stage(backend_for(loaded.device), stage, images, steps[:, number])
+        assert (expected - steps[:, number]).norm(dim=2).mean() > 0.05  # the stage does move the points
+        assert_same_points(steps[:, number + 1], expected, within=0.005)
 
 
 def test_cascade_runs_on_the_meta_device(aam, hybrid, kernel_trained):
@@ -210,23 +217,36 @@ def test_autocast_does_not_move_points(aam, test_faces, device, monkeypatch):
         assert_same_points(points(), expected, within=1e-3)
 
 
-@pytest.mark.parametrize("setting", ["allow_tf32 = True", "fp32_precision = 'tf32'"])
-def test_tf32_is_turned_off_and_back_on(setting):
-    """In a process of its own, since torch remembers which of its two interfaces was used."""
-    name = setting.split()[0]
-    if not hasattr(torch.backends.cuda.matmul, name):
-        pytest.skip(f"this torch has no {name}")
-    script = f"""
-import torch
-from {full_precision.__module__} import full_precision
-matmul = torch.backends.cuda.matmul
-matmul.{setting}
-before = matmul.{name}
-with full_precision(torch.device("cuda")):
-    assert matmul.{name} in (False, "ieee")
-assert matmul.{name} == before
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_only_pinned_memory_is_uploaded_without_waiting():
+    """Other memory may be freed before the copy has read it."""
+    calls = []
+
+    class Watched(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func.__name__ != "to":
+                return func(*args, **(kwargs or {}))
+            calls.append((kwargs or {}).get("non_blocking", False))
+            return args[0]
+
+    with Watched():
+        PackedImages.of([np.zeros((4, 4), np.uint8)], torch.device("mps"))
+    assert calls == [False, False]
+
+
+def test_no_pooling_takes_more_pixels_than_32_bits_can_index(kernel_trained):
+    sizes = []
+
+    class Watched(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            if func.__name__ in ("pad", "avg_pool2d"):
+                sizes.extend([args[0].numel(), result.numel()])
+            return result
+
+    images = torch.empty(3000, 1080, 1920, dtype=torch.uint8, device="meta")
+    with Watched():
+        copy.deepcopy(kernel_trained.cascade).to("meta")(images, torch.empty(3000, 4, device="meta"))
+    assert images.numel() > 2**32 and 0 < max(sizes) < 2**31
 
 
 def test_gpu_benchmark_runs_without_hydra_or_kornia(tmp_path):

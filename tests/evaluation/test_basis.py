@@ -8,9 +8,9 @@ from torchaam.evaluation.basis import basis_images, basis_panels
 
 def test_basis_images_predict_the_stage_s_change_of_pose(hybrid, test_faces, device):
     stage, points = hybrid.cascade.stages[1], test_faces.points[:1].to(device) + 2
-    texture = stage.sight(pack(test_faces.images[:1], device), points, hybrid.shape.pose(points))
+    texture = stage.extractor(pack(test_faces.images[:1], device), points, hybrid.shape.pose(points))
     step = stage.update(stage.predictor(texture) - stage.predictor.bias)[0, 0]
-    images, mask = basis_images(stage), stage.sight.sampler.mask
+    images, mask = basis_images(stage), stage.extractor.sampler.mask
     assert images.shape == (4, *mask.shape)
     assert not images[:, ~mask].any()
     torch.testing.assert_close(images[:, mask] @ texture[0, 0], hybrid.shape.pose_basis() @ step)

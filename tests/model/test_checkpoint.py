@@ -1,13 +1,17 @@
+import dataclasses
 import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from torchaam import AAM, InputError
+from torchaam.model.file.checkpoint import checksum
+from torchaam.model.file.schema import KINDS
 
 
 @pytest.fixture
@@ -32,25 +36,51 @@ def test_a_model_comes_back_whole(request, kind, test_faces, tmp_path, device):
 
 
 def rewrite(path, change):
+    """With the checksum made right again, so that the checks behind it are reached."""
     with safe_open(path, "pt") as file:
         header = json.loads(file.metadata()["torchaam"])
     tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
     change(header, tensors)
-    save_file(tensors, path, {"torchaam": json.dumps(header)})
+    save_file(
+        tensors, path, {"torchaam": json.dumps(header | {"checksum": checksum(header["model"], tensors)})}
+    )
 
 
-R, LANDMARKS = "cascade.stages.1.predictor.R", "cascade.stages.1.sight.sampler.landmarks"
+R, LANDMARKS = "cascade.stages.1.predictor.R", "cascade.stages.1.extractor.sampler.landmarks"
 DAMAGE = {
     "no such model": lambda path: path.unlink(),
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:-100]),
     "not a torchaam model": lambda path: save_file({"weight": torch.zeros(1)}, path),
     "newer torchaam": lambda path: rewrite(path, lambda header, _: header.update(version=99)),
-    "damaged.*Key": lambda path: rewrite(path, lambda header, _: header["model"].update(part="Popen")),
+    "damaged.*Popen": lambda path: rewrite(
+        path, lambda header, _: header["model"]["cascade"].update(kind="Popen")
+    ),
+    "damaged.*seed": lambda path: rewrite(path, lambda header, _: header["model"].update(seed="one")),
+    "damaged.*float64": lambda path: rewrite(
+        path, lambda _, tensors: tensors.update({R: tensors[R].double()})
+    ),
     "damaged.*Index": lambda path: rewrite(path, lambda _, tensors: tensors[LANDMARKS].add_(10**6)),
     "damaged.*Runtime": lambda path: rewrite(
         path, lambda _, tensors: tensors.update({R: torch.zeros(1, 5, 10)})
     ),
 }
+
+
+def test_any_flipped_bit_is_noticed(saved):
+    content, random = saved.read_bytes(), np.random.default_rng(0)
+    header = 8 + int.from_bytes(content[:8], "little")
+    for place in [*random.integers(0, header, 150), *random.integers(header, len(content), 20)]:
+        damaged = bytearray(content)
+        damaged[place] ^= 1 << random.integers(8)
+        saved.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"model\.safetensors"):
+            AAM.load(saved)
+
+
+def test_the_schema_holds_every_field_of_every_part():
+    for kind in KINDS.values():
+        written = [kind.fields.get(key, key) for key in kind.entries]
+        assert sorted(written) == sorted(field.name for field in dataclasses.fields(kind.part))
 
 
 @pytest.mark.parametrize("message", DAMAGE)

@@ -35,6 +35,15 @@ def test_bit_depth_does_not_change_an_overlay(dtype, gain):
     assert np.abs(drawn.astype(int) - overlay(ramp.astype(np.uint8), TRIANGLE)).max() <= 2
 
 
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+def test_pictures_of_a_colour_file_are_in_colour(tmp_path, suffix):
+    path = tmp_path / f"red{suffix}"
+    Image.new("RGB", (320, 240), (200, 30, 30)).save(path)
+    np.testing.assert_allclose(overlay(path, TRIANGLE)[0, 0], (200, 30, 30), atol=3)
+    red, green, _ = closeup(path, {GOOD: TRIANGLE}, "", "", 1.3).pixels[150, 200].tolist()
+    assert red > green + 150
+
+
 def test_a_large_photograph_is_shrunk_with_its_points(tmp_path):
     Image.new("RGB", (6000, 4000)).save(tmp_path / "large.jpg")
     save_overlay(tmp_path / "out.png", tmp_path / "large.jpg", [[[1000, 801], [5000, 3000], [1e30, 0]]])

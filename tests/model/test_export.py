@@ -48,7 +48,6 @@ def several_starts(aam, tmp_path_factory):
     """One stage of each kind from the default model, since the time to export grows with the stages."""
     aam = copy.deepcopy(aam)
     aam.cascade.stages = [aam.cascade.stages[index] for index in (0, 2, -2)]
-    aam.cascade.__dict__.pop("programs", None)
     aam.cascade.jitters = jitters(3).to(aam.device)
     return aam, session_of(aam, tmp_path_factory.mktemp("export"))
 

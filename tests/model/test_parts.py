@@ -9,9 +9,9 @@ from scipy.spatial import Delaunay
 from torch.testing import assert_close
 
 from tests import reference
-from torchaam import train
 from torchaam.backends import pack
-from torchaam.model.cascade import place
+from torchaam.model.features import FeatureExtractor, Intensity
+from torchaam.model.texture import TextureModel
 from torchaam.ops.similarity import transform
 from torchaam.training.extractors import build_warp
 from torchaam.training.shapes import completed, learn_shape
@@ -54,7 +54,7 @@ def test_the_warp_is_the_piecewise_affine_one(device, margin):
     assert 270 < warp.pixels < 330
     source = torch.cat([shape.mean, warp.anchors]).double().cpu().numpy()
     target = torch.cat([points[0], transform(warp.anchors, pose[0])]).double().cpu().numpy()
-    pixels = warp.positions(shape.mean[None], shape.pose(shape.mean[None]))[0].double().cpu().numpy()
+    pixels = warp(shape.mean[None], shape.pose(shape.mean[None])).view(-1, 2).double().cpu().numpy()
     # At rest, the frame is a square grid in the order of the mask.
     grid = warp.mask.nonzero().flip(1).cpu().numpy()
     np.testing.assert_allclose(
@@ -62,7 +62,7 @@ def test_the_warp_is_the_piecewise_affine_one(device, margin):
     )
     image = np.random.default_rng(0).integers(0, 256, (400, 400), np.uint8)
     expected = reference.warp(image, pixels, source, target, Delaunay(source).simplices)
-    found = warp(pack([image], device), points[:1], pose)[0, 0]
+    found = FeatureExtractor(warp, Intensity(), None)(pack([image], device), points[:1], pose)[0, 0]
     np.testing.assert_allclose(found.cpu(), (expected - expected.mean()) / expected.std(), atol=2e-3)
 
 
@@ -85,26 +85,12 @@ def test_a_synthesised_image_gives_back_its_parameters(aam):
     assert_close(found, weights[1], atol=0, rtol=0.25)
 
 
-@pytest.fixture(scope="module")
-def with_residuals(faces, device):
-    stages = [{"pixels": 250, "margin": 0.1, "modes": 3}, {"sampler": "landmarks", "blocks": 19, "cells": 2}]
-    return train(faces, [stage | {"input": "residual"} for stage in stages], device=device, perturbations=5)
-
-
-@pytest.mark.parametrize(
-    ("model", "tolerance"), [("aam", 0), ("aam", 0.01), ("hybrid", 0), ("with_residuals", 0)]
-)
-def test_the_kernel_runs_each_stage_and_the_judge_as_tensor_ops_do(
-    request, model, test_faces, device, monkeypatch, tolerance
-):
-    aam = request.getfixturevalue(model)
-    quick = pack(test_faces.images, device)
-    monkeypatch.setenv("TORCHAAM_KERNEL", "0")
-    plain = pack(test_faces.images, device)
-    points = place(aam.cascade.templates, test_faces.boxes.to(device))[:, 0]
-    for stage in filter(lambda stage: stage.program, aam.cascade.stages):
-        stage = replace(stage, iterations=3, tolerance=tolerance) if tolerance else stage
-        expected = stage(plain, points)
-        assert_close(stage(quick, points), expected, atol=0.05, rtol=0)
-        points = expected
-    assert_close(aam.cascade.judge(quick, points), aam.cascade.judge(plain, points), atol=0.01, rtol=0.001)
+def test_collapsing_the_residual_into_r_changes_nothing(aam, test_faces, device):
+    stage, generator = aam.cascade.stages[1], torch.Generator().manual_seed(0)
+    size = stage.predictor.R.shape[1]
+    modes = torch.linalg.qr(torch.randn(size, 5, generator=generator))[0].T
+    texture = TextureModel(torch.rand(size, generator=generator), modes, torch.ones(5)).to(device)
+    stage = replace(stage, extractor=replace(stage.extractor, texture=texture))
+    arguments = pack(test_faces.images, device), test_faces.points.to(device) + 3
+    assert stage.collapsed().extractor.texture is None
+    assert_close(stage.collapsed()(*arguments), stage(*arguments), atol=1e-3, rtol=0)

@@ -7,11 +7,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torchaam.ops.hog import Grid
 
 from tests import reference
+from torchaam.backends import pack
+from torchaam.backends.cpu.images import HostImages
 from torchaam.data.images import to_pixels
-from torchaam.ops.images import HostImages, pack, pack_pyramid
+from torchaam.model.features import HOG, Feature
+from torchaam.ops import pyramid
+from torchaam.ops.images import BlockGrid
 
 
 @pytest.fixture(params=["0", "1"], ids=["tensor ops", "kernel"])
@@ -41,21 +44,19 @@ def test_sampling_anywhere_in_images_of_mixed_sizes(packed, device, dtype):
     ("samples", "cells", "count"), [(13, 3, 17), (9, 2, 3), (10, 3, 16), (7, 6, 2), (4, 2, 1)]
 )
 def test_block_features_through_a_view(packed, device, samples, cells, count):
-    image, grid, view = noise(40, 50), Grid(samples, cells, 0.3), np.array([[0.1, 1.0], [1.0, -0.2]])
+    image, hog, view = noise(40, 50), HOG(samples, cells, 0.3).to(device), np.array([[0.1, 1.0], [1.0, -0.2]])
     blocks = np.random.default_rng(1).uniform(-8, 8, (count, 3, 2)) + [[20, 20], [0, 0], [0, 0]]  # noqa: RUF005
     tensor = lambda values: torch.tensor(values, dtype=torch.float32, device=device)  # noqa: E731
-    found = (
-        packed([image]).viewed(tensor(view[None])).describe(tensor(blocks[None]), grid, tensor(grid.pooling))
-    )
+    found = packed([image]).viewed(tensor(view[None])).describe(hog, BlockGrid(tensor(blocks[None]), samples))
     expected = reference.block_features(image, blocks @ view.T, samples, cells, 0.3)
     np.testing.assert_allclose(found[0].cpu() ** 2, expected**2, atol=2e-3)
 
 
 def test_features_ignore_gain_and_offset_and_are_zero_on_a_blank(packed, device):
-    image, grid = noise(30, 30), Grid(9, 2)
+    image = noise(30, 30)
     images = packed([image, image * np.float32(1e-4) + np.float32(0.01), np.full((30, 30), 77, np.uint8)])
     blocks = torch.tensor([[15.0, 15], [9, 1], [-1, 9]], device=device).expand(3, 1, 3, 2)
-    plain, faint, blank = images.describe(blocks, grid, torch.tensor(grid.pooling, device=device))
+    plain, faint, blank = images.describe(HOG(9, 2).to(device), BlockGrid(blocks, 9))
     torch.testing.assert_close(plain, faint, atol=1e-3, rtol=0)
     assert not blank.any()
 
@@ -77,17 +78,39 @@ def test_the_kernel_never_reads_outside_the_image(coordinates, width, dtype):
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
     image = memory[page : 2 * page].view(dtype).reshape(-1, width)
     image[:] = 9
-    images, grid = HostImages.of([image]), Grid(5, 2)
+    images = HostImages.of([image])
     corners = [-1.0, -1.0, 1e9, 1e9]
     assert images.sample(torch.tensor(coordinates + corners).view(1, 5, 2)).eq(9).all()
-    assert not images.describe(
-        torch.tensor(coordinates).view(1, 1, 3, 2), grid, torch.tensor(grid.pooling)
-    ).any()
+    assert not images.describe(HOG(5, 2), BlockGrid(torch.tensor(coordinates).view(1, 1, 3, 2), 5)).any()
 
 
-def test_the_pyramid_shrinks_as_decoding_does(device):
-    batch, levels = noise(3, 37, 50), [2, 0, 1]
-    pyramid = pack_pyramid(torch.tensor(batch, device=device), torch.tensor(levels, device=device), 3)
+class Pixels(Feature):
+    colour = True
+
+    def forward(self, pixels):
+        return pixels
+
+
+def test_a_colour_feature_sees_colour_and_a_grey_image_thrice(packed, device):
+    colour, grey = noise(9, 12, 3), noise(8, 7)
+    positions = torch.tensor([[3.0, 4], [2, 5]], device=device).view(2, 1, 1, 1, 2)
+    images = packed([colour, grey])
+    assert images.describe(Pixels(), positions).flatten(1).tolist() == [[*colour[4, 3]], [grey[5, 2]] * 3]
+    assert images.sample(positions[:, 0, 0])[0, 0] == to_pixels(colour)[4, 3]
+    assert packed([grey]).describe(Pixels(), positions[1:]).flatten().tolist() == [grey[5, 2]] * 3
+
+
+@pytest.mark.parametrize("most", [2**30, 20_000], ids=["at once", "in parts"])
+def test_the_pyramid_shrinks_as_decoding_does(device, monkeypatch, most):
+    monkeypatch.setattr(pyramid, "_MOST_PIXELS", most)
+    batch, levels = noise(3, 37, 50, 3), [2, 0, 1]
+    tensors = torch.tensor(batch, device=device).movedim(3, 1), torch.tensor(levels, device=device)
+    found = pyramid.pack_pyramid(*tensors, 3, colour=True)
     positions = torch.rand(3, 200, 2, generator=torch.Generator().manual_seed(0)).to(device) * 30
-    shrunk = pack([to_pixels(image, 2**level) for image, level in zip(batch, levels)], device)
-    torch.testing.assert_close(pyramid.sample(positions), shrunk.sample(positions), atol=1e-3, rtol=0)
+    shrunk = pack([to_pixels(image, 2**level, True) for image, level in zip(batch, levels)], device)
+    for plane in 1, 2, 3:
+        torch.testing.assert_close(
+            found.sample(positions, plane), shrunk.sample(positions, plane), atol=1e-3, rtol=0
+        )
+    grey = pack([to_pixels(image, 2**level) for image, level in zip(batch, levels)], device)
+    torch.testing.assert_close(found.sample(positions), grey.sample(positions), atol=1e-3, rtol=0)

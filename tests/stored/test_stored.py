@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from torchaam.model.checkpoint import VERSION
 
 from torchaam import AAM
+from torchaam.model.file.schema import VERSION
 
 HERE = Path(__file__).parent
 BOX = [54, 47, 133, 123]

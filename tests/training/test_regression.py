@@ -66,7 +66,9 @@ def test_gauss_newton_inverts_the_mean_finite_difference(faces, device):
 
     def texture(change):
         points = truth + turn(change.view(-1, 2), shape.pose(truth))
-        return problem.sight(trainer.samples.images(), points, shape.pose(points)).mean(0)[0].cpu().numpy()
+        return (
+            problem.extractor(trainer.samples.images(), points, shape.pose(points)).mean(0)[0].cpu().numpy()
+        )
 
     steps = 0.1 * problem.targets().square().mean((0, 1)).sqrt()
     columns = [

@@ -8,7 +8,7 @@ from PIL import Image
 import torchaam
 from torchaam import Dataset, InputError
 from torchaam.model.predictors import AdditivePredictor, LinearPredictor
-from torchaam.training.samples import crops as corpus
+from torchaam.training.samples import crops
 
 QUICK = {"perturbations": 10}
 PREDICTORS = ["lin_jac", "lin_pcr", "lin_ridge", "lin_cca", "boost_lin", "boost_nonlin", "boost_pwlin"]
@@ -46,7 +46,8 @@ def test_every_predictor_serves_every_kind_of_stage(faces, test_faces, device, n
     assert (errors.diff() < 0).all() and errors[-1] < errors[0] / 2
     kind = AdditivePredictor if name in PREDICTORS[-2:] else LinearPredictor
     assert all(type(stage.predictor) is kind for stage in aam.cascade.stages)
-    assert [stage.sight.texture is not None for stage in aam.cascade.stages] == [True, False, False]
+    projects = [stage.extractor.texture is not None for stage in aam.cascade.stages]
+    assert projects == [kind is AdditivePredictor, False, False]  # a linear stage has the projection in R
 
 
 def test_each_stage_of_the_hybrid_gains(hybrid, test_faces):
@@ -153,7 +154,7 @@ def test_few_images_few_landmarks_in_a_line_and_tiny_objects(faces, test_faces, 
 
 
 def test_images_are_kept_smaller_when_they_would_not_fit_in_memory(faces, test_faces, device, monkeypatch):
-    monkeypatch.setattr(corpus, "_BUDGET", 1e6)
+    monkeypatch.setattr(crops, "_BUDGET", 1e6)
     aam = torchaam.train(faces, "fast", device=device, **QUICK)
     assert aam.cascade.resolution < 60 and step_errors(aam, test_faces)[-1] < 2
 

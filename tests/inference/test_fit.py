@@ -1,5 +1,9 @@
 """`AAM.fit` and `AAM.detect`, as users call them."""
 
+import os
+import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -35,7 +39,7 @@ def test_a_fit_is_accurate_and_holds_its_parameters_and_steps(fit, aam, test_fac
 
 FORMS = {
     "array batch": np.stack,
-    "tensor batch": lambda images: torch.tensor(np.stack(images)),
+    "tensor batch": lambda images: torch.tensor(np.stack(images))[:, None],
     "float colour batch": lambda images: torch.tensor(np.stack(images))[:, None].expand(-1, 3, -1, -1) / 255,
     "channels last": lambda images: np.stack(images)[..., None].repeat(3, 3),
     "pil": lambda images: [Image.fromarray(image).convert("RGB") for image in images],
@@ -193,3 +197,61 @@ def test_covering_the_mouth_raises_the_expected_error_there(aam, test_faces, fit
         image[top - 4 : bottom + 4, left - 4 : right + 4] = 128
     rise = aam.fit(images, boxes=test_faces.boxes).expected_error / fit.expected_error
     assert rise[:, 48:].mean() > 1.3 * rise[:, 36:48].mean()
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_few_stacked_grey_arrays_are_not_one_colour_image(aam, test_faces, fit, count):
+    stack = np.stack(test_faces.images[:count])
+    assert distances(aam.fit(stack), fit.points[:count].cpu()).mean() < 0.3
+    shared = aam.fit(stack, boxes=test_faces.boxes[[1, 1]], image_index=[1, 1])
+    assert_close(shared.points, fit.points[[1, 1]], atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (0, 0)])
+@pytest.mark.parametrize("boxed", [True, False])
+def test_an_array_too_small_to_be_an_image_can_be_skipped(aam, test_faces, shape, boxed):
+    images, boxes = [np.zeros(shape, np.uint8), test_faces.images[1]], test_faces.boxes[:2] if boxed else None
+    found = aam.fit(images, boxes=boxes, skip_unreadable=True)
+    assert list(found.problems) == [0] and found.ok.tolist() == [False, True]
+
+
+def test_detect_finds_hundreds_of_objects_with_small_scans(aam, test_faces, monkeypatch):
+    rows, columns, scans = 14, 20, []
+    small = [np.array(Image.fromarray(image).reduce(2)) for image in test_faces.images]
+    sheet = np.block(
+        [[small[(row * columns + column) % 24] for column in range(columns)] for row in range(rows)]
+    )
+    corners = 96 * torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)
+    truth = (test_faces.points[torch.arange(len(corners)) % 24] - 0.5) / 2 + corners[:, None]
+    hook = aam.detector.register_forward_pre_hook(lambda _, inputs: scans.append(len(inputs[1].poses)))
+    try:
+        found = aam.detect(sheet, min_size=32)
+    finally:
+        hook.remove()
+    hits = overlaps(found.boxes.cpu(), tight_boxes(truth)) > 0.7
+    assert hits.any(0).all() and len(found) == len(truth)
+    assert max(scans) < 100_000  # one scan of all sizes would have ten times as many windows
+
+
+def test_a_pickled_fit_is_whole_without_its_model(fit, aam, test_faces):
+    one = aam.fit(test_faces.images[:1], boxes=test_faces.boxes[:1])
+    content = pickle.dumps(one)
+    assert len(content) < test_faces.images[0].nbytes + 20_000
+    for name in "points", "steps", "pose", "shape", "texture":
+        assert_close(getattr(pickle.loads(content), name), getattr(fit, name)[:1], atol=0.01, rtol=0)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_search_ends_in_a_forked_pool(aam, tmp_path):
+    aam.save(tmp_path / "model.safetensors")
+    script = """
+import multiprocessing, sys, torch, torchaam
+torch.set_num_threads(2)
+aam, images = torchaam.AAM.load(sys.argv[1], "cpu"), torchaam.demo_dataset("test", 8).images
+def search(_):
+    return bool(aam.fit(images).ok.all())
+search(0)  # starts the threads that a child lacks
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.map_async(search, [0]).get(60) == [True]
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "model.safetensors"], check=True)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -92,3 +94,16 @@ def test_mistakes_are_named(aam, test_faces):
         Tracker(aam).update(test_faces.pixels[0], box=test_faces.boxes[:2])
     with pytest.raises(InputError, match="pinned"):
         Tracker(aam).update(test_faces.pixels[0], pinned=[3])
+
+
+def test_the_last_step_is_the_smoothed_points(aam, film):
+    tracker = Tracker(aam)
+    fit = [tracker.update(frame) for frame in film([(50, 50)] * 2)[0]][-1]
+    assert fit.steps[:, -1].equal(fit.points)
+
+
+def test_a_tracker_goes_on_from_its_saved_state(aam, film):
+    frames, first, second = film([(50 + step, 50) for step in range(4)])[0], Tracker(aam), Tracker(aam)
+    track(first, frames[:2])
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    assert track(second, frames[2:]).equal(track(first, frames[2:]))

@@ -1,0 +1,99 @@
+"""The fused kernel against the tensor ops that define it."""
+
+import copy
+import ctypes
+import mmap
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import torchaam
+from torchaam.backends.cpu import compiling
+from torchaam.backends.cpu.backend import CpuKernel
+from torchaam.model.cascade import place
+from torchaam.ops.images import PackedImages
+
+CPU, KERNEL = torch.device("cpu"), CpuKernel()
+
+
+@pytest.fixture(scope="module")
+def odd_sizes(faces):
+    """Counts of landmarks, blocks and outputs that fill no whole vector."""
+    kept = [0, 8, 16, 30, 36, 45, 48]
+    data = replace(faces, points=faces.points[:, kept], names=list("abcdefg"))
+    stages = [
+        {"pixels": 250, "margin": 0.1, "modes": 3, "input": "residual"},
+        {"sampler": "landmarks", "blocks": 19, "cells": 2, "input": "residual"},
+        {"sampler": "patches", "samples": 8, "cells": 3},
+    ]
+    return torchaam.train(data, stages, device="cpu", perturbations=5)
+
+
+@pytest.mark.parametrize(
+    ("model", "tolerance", "fused"), [("aam", 0, 7), ("aam", 0.01, 7), ("hybrid", 0, 3), ("odd_sizes", 0, 3)]
+)
+def test_each_stage_and_the_confidence_are_as_by_tensor_ops(
+    request, model, tolerance, fused, test_faces, device
+):
+    cascade = copy.deepcopy(request.getfixturevalue(model).cascade).cpu()
+    quick, plain = KERNEL.pack(test_faces.images, CPU), PackedImages.of(test_faces.images, CPU)
+    points, stages = (
+        place(cascade.templates, test_faces.boxes)[:, 0],
+        list(filter(KERNEL.prepare, cascade.stages)),
+    )
+    assert len(stages) == fused
+    for stage in stages:
+        stage = replace(stage, iterations=3, tolerance=tolerance) if tolerance else stage
+        found, points = KERNEL.run([KERNEL.prepare(stage)], quick, points).steps[:, 1], stage(plain, points)
+        assert_close(found, points, atol=0.05, rtol=0)
+    found = KERNEL.run([KERNEL.prepare(cascade.confidence)], quick, points).confidence
+    assert_close(found, cascade.confidence(plain, points), atol=0.01, rtol=0.001)
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+def test_no_weight_is_read_past_its_end(odd_sizes, test_faces):
+    """Each tensor is moved to just before a page that cannot be read, so a stray read would end the run."""
+    aam, page = copy.deepcopy(odd_sizes), mmap.PAGESIZE
+    for tensor in filter(torch.numel, aam.cascade.buffers()):
+        size = -(-tensor.nbytes // page) * page
+        memory = np.frombuffer(mmap.mmap(-1, size + page), np.uint8)
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), page, 0) == 0
+        guarded = torch.from_numpy(memory[size - tensor.nbytes : size]).view(tensor.dtype).view_as(tensor)
+        tensor.data = guarded.copy_(tensor)
+    arguments = test_faces.images, test_faces.boxes
+    assert aam.fit(*arguments).points.equal(odd_sizes.fit(*arguments).points)
+
+
+def doubled(number):
+    return 2 * number
+
+
+def was_compiled():
+    """Whether a new process would have had to compile `doubled`."""
+    function = compiling.entry_point(doubled)
+    assert function(21) == 42
+    return bool(function.stats.cache_misses)
+
+
+@pytest.fixture
+def cache_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path))
+    assert was_compiled() and not was_compiled()
+    (file,) = tmp_path.rglob("doubled*")
+    return file
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:500], lambda b: b[:900] + b"?!" + b[902:]])
+def test_a_damaged_cache_is_made_anew(cache_file, damage):
+    cache_file.write_bytes(damage(cache_file.read_bytes()))
+    assert was_compiled() and not was_compiled()
+
+
+def test_a_cache_from_other_sources_is_not_used(cache_file, monkeypatch):
+    sources = compiling._sources()
+    assert b"LANES = 16" in sources and b"DIRECTIONS = 8" in sources
+    monkeypatch.setattr(compiling, "_sources", lambda: sources.replace(b"LANES = 16", b"LANES = 8"))
+    assert was_compiled()
