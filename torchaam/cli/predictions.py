@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from torchaam.data.writing import FOLDER_COLUMN, csv_header, csv_rows, titled
-from torchaam.inference.fit import OK
+from torchaam.model.confidence import OK
 
 PREDICTIONS = "predictions.csv"
 RECORD = "predictions"  # the kind of record of the runs that write that file
