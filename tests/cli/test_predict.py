@@ -68,6 +68,7 @@ def test_every_instance(predict, test_faces):
         ("none.png", "no object found"),
         *[("two.png", "")] * 2,
     ]
+    assert [row["object"] for row in rows] == ["1", "1", "2"]
     assert sorted(float(row["x30"]) // 192 for row in rows[1:]) == [0, 1]
 
 

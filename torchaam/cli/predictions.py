@@ -1,13 +1,16 @@
 """The rows of predictions.csv, for every command that writes it."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from torchaam.data.formats.plain_csv import OBJECT_COLUMN
 from torchaam.data.writing import FOLDER_COLUMN, csv_header, csv_rows, titled
 from torchaam.model.confidence import OK
 
@@ -34,8 +37,13 @@ def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any
 
 
 def csv_text(names: Sequence[str], points: Tensor, columns: dict[str, Any], folder: str) -> tuple[str, str]:
-    """The header, and the rows of N images with their (N, P, 2) points. `folder` is where the images are."""
-    cells = titled(columns | {FOLDER_COLUMN: [folder] * len(names)})
+    """The header, and the rows of N objects with their images' `names` and (N, P, 2) `points`.
+
+    All objects of an image come in one call. `folder` is where the images are.
+    """
+    counters: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
+    objects = [next(counters[name]) for name in names]
+    cells = titled(columns | {OBJECT_COLUMN: objects, FOLDER_COLUMN: [folder] * len(names)})
     return _header(points.shape[1], tuple(cells)), csv_rows(names, points, cells)
 
 
