@@ -101,6 +101,11 @@ def test_a_shrunk_image_keeps_two_rows():
     assert to_pixels(np.full((3, 40), 7, np.uint8), 8).tolist() == [[7] * 5] * 2
 
 
+def test_a_large_colour_array_gives_pillows_grey():
+    rgb = noise(700, 900, 3)
+    assert np.array_equal(to_pixels(rgb), Image.fromarray(rgb).convert("L"))
+
+
 def test_plain_grey_arrays_are_not_copied():
     pixels = noise(9, 14)
     assert to_pixels(pixels) is pixels

@@ -10,7 +10,7 @@ from typing import Any
 
 from torchaam.data.images.names import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, ONE_PAGE_SUFFIXES, image_exists
 from torchaam.data.images.opening import kind_of, missing_extra, pages_of
-from torchaam.data.paths import PathLike, list_files, natural_key, some, suffix_of
+from torchaam.data.paths import PathLike, list_files, natural_key, relative_names, some, suffix_of
 from torchaam.errors import InputError
 
 _log = logging.getLogger("torchaam")
@@ -95,5 +95,5 @@ def _full_suffix(file: str) -> str:
 
 
 def _note(reason: str, files: list[str]) -> str:
-    names = sorted(map(os.path.basename, files), key=natural_key)
+    names = sorted(relative_names(files), key=natural_key)
     return f"Not read ({reason}): {some(names, 20)}"
