@@ -4,7 +4,8 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -95,10 +96,10 @@ def parse_numbers(cells: Sequence[str], where: str) -> np.ndarray:
 def parse_pairs(lines: Sequence[tuple[int, str]], path: Path) -> np.ndarray:
     """(P, 2) from numbered lines of "x y"."""
     rows = [line.split() for _, line in lines]
-    try:
-        return np.array([(float(x), float(y)) for x, y in rows]).reshape(-1, 2)
-    except ValueError:
-        return np.array([_parse_pair(line, f"{path}, line {number}") for number, line in lines])
+    if set(map(len, rows)) <= {2}:
+        with suppress(ValueError):
+            return np.fromiter(map(float, chain.from_iterable(rows)), float).reshape(-1, 2)
+    return np.array([_parse_pair(line, f"{path}, line {number}") for number, line in lines])
 
 
 def _parse_pair(line: str, where: str) -> np.ndarray:
