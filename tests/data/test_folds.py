@@ -59,3 +59,11 @@ def test_a_copy_joins_its_groups(files):
     shutil.copy(files[0], files[11])
     data = Dataset.from_arrays(files, POINTS, groups="aaabbbcccddd")
     assert assign_folds(data, 3).tolist() == [0] * 3 + [1] * 3 + [2] * 3 + [0] * 3 and count_units(data) == 3
+
+
+def test_copies_of_a_stack_are_matched_page_by_page(tmp_path):
+    first, second = map(Image.fromarray, PIXELS[:2])
+    first.save(tmp_path / "a.tif", save_all=True, append_images=[second])
+    shutil.copy(tmp_path / "a.tif", tmp_path / "b.tif")
+    pages = [tmp_path / f"{stack}#page{page}.tif" for stack in "ab" for page in (1, 2)]
+    assert assign_folds(Dataset.from_arrays(pages, POINTS[:4]), 2).tolist() == [0, 1, 0, 1]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from torchaam.data.dataset import Dataset
-from torchaam.data.images import to_pixels
+from torchaam.data.images import image_file, split_page, to_pixels
 from torchaam.errors import InputError
 
 _SAMPLE_BYTES = 1024  # read from the middle of a file; enough to tell most files of one size apart
@@ -74,15 +75,22 @@ def _joined(keys: Sequence[Hashable], links: Iterable[list[int]]) -> list[Hashab
 def _copies(data: Dataset, rows: list[int]) -> list[list[int]]:
     """The sets of `rows` whose images are the same."""
     images, points = data.images, data.points.detach().cpu().float().numpy()
-    alike = _agreeing(
-        rows,
-        lambda row: _size(images[row]),
-        lambda row: _sample(images[row]),
-        lambda row: _digest(images[row]),
-    )
+    alike = _agreeing(rows, *(_per_row(images, test) for test in (_size, _sample, _digest)))
     # A copy saved in another format has other bytes. Equal labels point it out, so few are decoded.
     resaved = _agreeing(rows, lambda row: points[row].tobytes(), lambda row: _digest(to_pixels(images[row])))
     return alike + resaved
+
+
+def _per_row(images: list[Any], test: Callable[[Any], Hashable]) -> Callable[[int], Hashable]:
+    """`test` of a row's image. For a page, it is that of the file, taken once, with the page's number."""
+    of_file = cache(test)
+
+    def of_row(row: int) -> Hashable:
+        if not isinstance(images[row], str | os.PathLike):
+            return test(images[row])
+        return of_file(str(image_file(images[row]))), split_page(images[row])[1]
+
+    return of_row
 
 
 def _agreeing(rows: list[int], *tests: Callable[[int], Hashable]) -> list[list[int]]:

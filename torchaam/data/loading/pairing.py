@@ -32,13 +32,13 @@ def with_images(
                 if record.optional_image:
                     record.image = os.path.join(os.path.abspath(folder), recorded.get(record, record.image))
         by_folder = {"": [record for records in by_folder.values() for record in records]}
-    kept = []
+    kept: list[Record] = []
     named: set[str] = set()
     for folder, records in by_folder.items():
         candidates = _candidates(records, folder, finder, recorded)
         named.update(file for found in candidates for file in found)
         hint = "" if finder.is_given or any(candidates) else "set images= to its folder; "
-        lost = []
+        lost, start = [], len(kept)
         for record, found in zip(records, candidates):
             if not _is_labelled(record) and (record.ok or len(record.points)):
                 findings.note(f"fewer than {MIN_LANDMARKS} labelled points; left out", record.source)
@@ -54,7 +54,7 @@ def with_images(
                 findings.problems.append(f"{record.source}: the image could be {choice}")
             else:
                 lost.append(record)
-        _report_lost(lost, kept, hint, skip_missing, findings)
+        _report_lost(lost, kept[start:], hint, skip_missing, findings)
     return kept, named
 
 
