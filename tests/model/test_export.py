@@ -11,7 +11,7 @@ import torch.nn.functional as F
 import torchaam
 from torchaam.errors import InputError
 from torchaam.model.export import export_onnx
-from torchaam.ops.boxes import jittered_boxes
+from torchaam.ops import haar
 from torchaam.training.samples.initialiser import jitters
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -31,9 +31,9 @@ def session_of(aam, folder, **options):
 def assert_agrees(session, aam, images, boxes):
     points, confidence, error = session.run(None, {"images": images.numpy(), "boxes": boxes.numpy()})
     fit = aam.fit(list(images), boxes)
-    assert np.quantile(np.linalg.norm(points - fit.points.cpu().numpy(), axis=2), 0.99) < 0.05
-    np.testing.assert_allclose(confidence, fit.confidence.cpu(), atol=0.01)
-    np.testing.assert_allclose(error, fit.expected_error.cpu(), rtol=0.1)
+    assert np.linalg.norm(points - fit.points.cpu().numpy(), axis=2).max() < 1e-4 * images.shape[2]
+    np.testing.assert_allclose(confidence, fit.confidence.cpu(), atol=1e-3)
+    np.testing.assert_allclose(error, fit.expected_error.cpu(), rtol=0.02)
 
 
 def enlarged(faces, count, factor):
@@ -65,14 +65,23 @@ def test_file_names_its_landmarks_and_outputs(several_starts):
     assert [each.name for each in session.get_outputs()] == ["points", "confidence", "expected_error"]
 
 
+def clear_of_bin_edges(aam, images, boxes):
+    """Which objects have no response so near a step of the first stage that rounding could cross it."""
+    predictor, seen = aam.cascade.stages[0].predictor, []
+    with predictor.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        aam.fit(list(images), boxes)
+    canvases = haar.to_canvas(torch.cat(seen), predictor.canvas).flatten(1, 2)
+    responses = haar.responses(canvases, predictor.corners, predictor.weights)
+    return (responses[..., None] - predictor.edges.flatten(0, 2)).abs().flatten(1).amin(1).cpu() > 1e-3
+
+
 def test_hybrid_on_float_images(hybrid, test_faces, tmp_path):
     session = session_of(hybrid, tmp_path, dtype=torch.float32)
-    # Now and then a response falls in the next bin, so it takes many objects to tell the share that agrees.
     for factor in 1, 3:
         images, boxes = enlarged(test_faces, 24, factor)
-        boxes = jittered_boxes(boxes.repeat(10, 1), 0, 0.02, 0.02)
-        assert_agrees(session, hybrid, images.repeat(10, 1, 1) / 255, boxes)
-    assert_agrees(session, hybrid, images[:1] / 255, boxes[:1])
+        clear = clear_of_bin_edges(hybrid, images / 255, boxes)
+        assert clear.sum() >= 12
+        assert_agrees(session, hybrid, images[clear] / 255, boxes[clear])
 
 
 def test_mistakes_are_named(aam, tmp_path, monkeypatch):
