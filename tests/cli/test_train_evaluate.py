@@ -45,7 +45,7 @@ def test_results_are_replaced_only_on_request(train, capsys):
 def test_ctrl_c_while_saving_leaves_nothing(train, monkeypatch):
     def interrupted(path, content):
         path.write_text("half")
-        signal.raise_signal(signal.SIGINT)
+        signal.default_int_handler(signal.SIGINT, None)  # a background job would ignore the signal itself
 
     monkeypatch.setattr(Path, "write_bytes", interrupted)
     assert train("out=a") == 130

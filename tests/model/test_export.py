@@ -1,6 +1,7 @@
 import copy
 import json
 import logging
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -76,6 +77,11 @@ def clear_of_bin_edges(aam, images, boxes):
 
 
 def test_hybrid_on_float_images(hybrid, test_faces, tmp_path):
+    # Of a thousand learners, one always responds within rounding of a step, so only a few are kept.
+    hybrid, old = copy.deepcopy(hybrid), hybrid.cascade.stages[0].predictor
+    few = {name: getattr(old, name)[:, :, :5] for name in ("features", "edges", "tables")}
+    hybrid.cascade.stages[0].predictor = replace(old, **few)
+    del hybrid.cascade.stages[2:]
     session = session_of(hybrid, tmp_path, dtype=torch.float32)
     for factor in 1, 3:
         images, boxes = enlarged(test_faces, 24, factor)
