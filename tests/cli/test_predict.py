@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,3 +144,11 @@ def test_predict_imports_nothing_that_it_does_not_need(checkpoint, folder, boxes
     assert not {"matplotlib", "kornia", "scipy.spatial", "scipy.optimize", "jinja2"} & set(
         done.stdout.split()
     )
+
+
+def test_a_slow_model_gets_short_batches():
+    def longest(encoder):
+        aam = SimpleNamespace(device=torch.device("cpu"), cascade=SimpleNamespace(encoder=encoder))
+        return max(batch.stop - batch.start for batch in fitting.plan_batches(aam, [1] * 2000, [0] * 2000))
+
+    assert longest(None) > 400 and longest(torch.nn.Identity()) <= 20

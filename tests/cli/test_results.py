@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cli.support import files_in
-from torchaam.cli.records import checksum
+from torchaam.cli.results.records import checksum
 
 
 @pytest.fixture

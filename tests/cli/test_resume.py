@@ -11,15 +11,17 @@ import pytest
 
 import torchaam
 from tests.cli.support import ROOT, contents_of, files_in, interrupt
-from torchaam.cli import fitting, journal
-from torchaam.cli.journal import Journal, Step
+from torchaam.cli import fitting
+from torchaam.cli.results import journal
+from torchaam.cli.results.journal import Journal, Step
 
 PARTIAL = Path("out/predictions.partial.csv")
 EVERYTHING = ["overlays=true", "morphometrics=true", "format=pts"]
 # The command line, which dies with no clean-up just before its Nth flush or rename.
 KILLED = """
 import itertools, os, sys
-from torchaam.cli import fitting, journal
+from torchaam.cli import fitting
+from torchaam.cli.results import journal
 from torchaam.cli.main import main
 
 fitting._CPU_BATCH_COST, journal._INTERVAL, calls = 8, 0, itertools.count(1)

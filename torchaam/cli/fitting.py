@@ -20,6 +20,7 @@ _BYTES_PER_FIT = 250_000  # of a compressed image
 _MOST_FOR_DECODING = 8  # so that a batch of large photographs is long enough to keep all threads busy
 _CPU_BATCH_COST = 512  # at most a few seconds of work, which is what an interruption loses
 _GPU_BATCH_COST = 2048  # a GPU needs long batches to be busy
+_ENCODER_COST = 32  # on a CPU, a fit with a pretrained encoder takes 0.2 s, about this many plain ones
 _FIRST_BATCH = 8  # images; the next batches double, so that even a short run is shared and keeps rows
 
 
@@ -33,17 +34,24 @@ class Rows(NamedTuple):
     problems: list[str]
 
 
-def plan_batches(costs: Sequence[float], sizes: Sequence[int], device: torch.device) -> list[slice]:
-    """Cut the images, with their `costs` of fitting and their `sizes` in bytes, into batches.
+def model_cost(aam: AAM) -> int:
+    """The work of one of this model's fits. A GPU is quick with any model, and needs its long batches."""
+    has_encoder = getattr(aam.cascade, "encoder", None) is not None
+    return _ENCODER_COST if has_encoder and aam.device.type == "cpu" else 1
 
-    A fit's last digits depend on its batch. So the cuts depend on the input alone, and not on the clock or
-    the number of processes, which may differ when the run is resumed.
+
+def plan_batches(aam: AAM, costs: Sequence[float], sizes: Sequence[int]) -> list[slice]:
+    """Cut the images, with their `costs` in fits and their `sizes` in bytes, into batches.
+
+    A fit's last digits depend on its batch. So the cuts depend on the model and the input alone, and not on
+    the clock or the number of processes, which may differ when the run is resumed.
     """
-    limit = _CPU_BATCH_COST if device.type == "cpu" else _GPU_BATCH_COST
+    limit = _CPU_BATCH_COST if aam.device.type == "cpu" else _GPU_BATCH_COST
+    per_fit = model_cost(aam)
     batches: list[slice] = []
     start, total = 0, 0.0
     for stop, (cost, size) in enumerate(zip(costs, sizes), 1):
-        total += cost + min(size / _BYTES_PER_FIT, _MOST_FOR_DECODING)
+        total += cost * per_fit + min(size / _BYTES_PER_FIT, _MOST_FOR_DECODING)
         if total >= limit or stop - start >= start + _FIRST_BATCH or stop == len(costs):
             batches.append(slice(start, stop))
             start, total = stop, 0.0

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchaam.cli import scoring
 from torchaam.cli.console import is_first, say
 from torchaam.cli.datasets import dataset_of
-from torchaam.cli.predictions import RECORD
+from torchaam.cli.fitting import model_cost
 from torchaam.cli.processes import in_batches, own_device
-from torchaam.cli.records import checksums, replace_run
-from torchaam.cli.results import newest_model, result_folder, save_settings
+from torchaam.cli.results import newest_model, result_folder, save_settings, scoring
+from torchaam.cli.results.predictions import RECORD
+from torchaam.cli.results.records import checksums, replace_run
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
@@ -27,7 +27,7 @@ from torchaam.training.crossvalidation import start_boxes
 from torchaam.training.distributed import ProcessGroup
 
 _STARTS = {"boxes": "the data's boxes", "perturbed": "the labels' boxes, perturbed", "search": "no box"}
-_BATCH = 1000  # objects that a process fits at once
+_BATCH_COST = 1000  # the work that a process does at once, in the units of `model_cost`
 _COLUMNS = ("points", "confidence", "expected_error", "steps")
 
 
@@ -94,7 +94,8 @@ def _timed_fit(aam: AAM, data: Dataset, boxes: Tensor | None) -> tuple[Fit, floa
     first = fit(slice(1))  # loading the kernel is no part of the throughput
     began = time.perf_counter()
     processes = ProcessGroup.current().size
-    turns = math.ceil(len(data) / (_BATCH * processes))  # each gives every process an equal batch
+    # Each turn gives every process an equal batch.
+    turns = math.ceil(len(data) * model_cost(aam) / (_BATCH_COST * processes))
     batches = spans(len(data), math.ceil(len(data) / (turns * processes)))
     parts, problems = zip(*in_batches(work, batches, "fitting"))
     seconds = time.perf_counter() - began

@@ -14,10 +14,10 @@ from torch import Tensor
 from torchaam.cli import fitting
 from torchaam.cli.console import is_first, say
 from torchaam.cli.fitting import NOTHING, Rows
-from torchaam.cli.journal import Step
-from torchaam.cli.predictions import PREDICTIONS, SOME_FAILED, csv_text, quality_columns, read_rows
 from torchaam.cli.processes import in_batches, own_device
-from torchaam.cli.resuming import PARTIAL, ResumableRun, file_sizes, identity_of, prediction_folder
+from torchaam.cli.results.journal import Step
+from torchaam.cli.results.predictions import PREDICTIONS, SOME_FAILED, csv_text, quality_columns, read_rows
+from torchaam.cli.results.resuming import PARTIAL, ResumableRun, file_sizes, identity_of, prediction_folder
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import match_boxes
 from torchaam.data.dataset import Dataset
@@ -92,7 +92,7 @@ class _Job:
         else:
             work = partial(fitting.from_search, self.aam, self.paths)
             costs = [fitting.SEARCH_COST] * len(self.paths)
-        batches = fitting.plan_batches(costs, self.sizes, self.aam.device)
+        batches = fitting.plan_batches(self.aam, costs, self.sizes)
         return in_batches(work, [batch for batch in batches if batch.start >= start], "images")
 
     def step(self, rows: Rows, work: Path) -> Step:

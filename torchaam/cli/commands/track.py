@@ -11,8 +11,9 @@ import numpy as np
 
 from torchaam.cli.console import progress_bar, say
 from torchaam.cli.fitting import blank_rows
-from torchaam.cli.journal import Step
-from torchaam.cli.predictions import (
+from torchaam.cli.processes import own_device
+from torchaam.cli.results.journal import Step
+from torchaam.cli.results.predictions import (
     PREDICTIONS,
     SOME_FAILED,
     WrittenRow,
@@ -20,8 +21,7 @@ from torchaam.cli.predictions import (
     quality_columns,
     read_rows,
 )
-from torchaam.cli.processes import own_device
-from torchaam.cli.resuming import ResumableRun, file_sizes, identity_of, prediction_folder
+from torchaam.cli.results.resuming import ResumableRun, file_sizes, identity_of, prediction_folder
 from torchaam.cli.settings import Settings
 from torchaam.data.formats import FORMATS
 from torchaam.data.images import find_images

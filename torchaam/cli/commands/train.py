@@ -3,9 +3,9 @@
 from torchaam.cli.console import is_first, progress_bar, say
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
-from torchaam.cli.records import checksums, remove_run, write_record
 from torchaam.cli.results import MODEL, result_folder, save_settings
-from torchaam.cli.scoring import check_measure, write_scores
+from torchaam.cli.results.records import checksums, remove_run, write_record
+from torchaam.cli.results.scoring import check_measure, write_scores
 from torchaam.cli.settings import Settings
 from torchaam.files import watching
 from torchaam.training.config import model_config

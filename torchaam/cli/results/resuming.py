@@ -17,10 +17,10 @@ import torch
 
 from torchaam import __version__
 from torchaam.cli.console import is_first, say
-from torchaam.cli.journal import Journal
-from torchaam.cli.predictions import PREDICTIONS, RECORD
-from torchaam.cli.records import checksum, checksums, read_record, replace_run
 from torchaam.cli.results import check_free, claimed_folder
+from torchaam.cli.results.journal import Journal
+from torchaam.cli.results.predictions import PREDICTIONS, RECORD
+from torchaam.cli.results.records import checksum, checksums, read_record, replace_run
 from torchaam.cli.settings import Settings
 from torchaam.data.images import image_file
 from torchaam.data.paths import some

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from torchaam.cli.console import say_figures
-from torchaam.cli.predictions import PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.results import save_text
+from torchaam.cli.results.predictions import PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats.plain_csv import SCALE_COLUMN

@@ -13,7 +13,7 @@ from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 
-from torchaam.cli.overrides import is_group, parse, quoted, translate
+from torchaam.cli.settings.overrides import is_group, parse, quoted, translate
 from torchaam.configs import CONF
 from torchaam.configs.composition import OWN, Composer, hydra_errors, plain
 from torchaam.configs.names import check_option, is_yaml

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from torchaam.cli.console import is_first
-from torchaam.cli.records import checksums, read_record, remove_run, replace_run
 from torchaam.cli.results import check_free, claimed_folder
+from torchaam.cli.results.records import checksums, read_record, remove_run, replace_run
 from torchaam.cli.settings import Settings
 from torchaam.files import watching
 

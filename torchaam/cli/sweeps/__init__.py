@@ -22,8 +22,8 @@ from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from torchaam.cli.overrides import escaped, parse, translate
 from torchaam.cli.settings import Configs, Settings
+from torchaam.cli.settings.overrides import escaped, parse, translate
 from torchaam.configs.composition import hydra_errors
 from torchaam.errors import InputError
 
@@ -84,7 +84,7 @@ class Sweep:
 
     @contextmanager
     def _folder(self, count: int, sweep_id: str) -> Iterator[Path]:
-        from torchaam.cli.sweep_folders import sweep_folder  # imports torch, which --cfg does not need
+        from torchaam.cli.sweeps.folders import sweep_folder  # imports torch, which --cfg does not need
         from torchaam.training.distributed import ProcessGroup
 
         group = ProcessGroup.current()
@@ -141,7 +141,7 @@ class _Job:
     def __call__(self, config: DictConfig) -> Outcome:
         from torchaam.cli.console import say
         from torchaam.cli.processes import run_command
-        from torchaam.cli.sweep_folders import recorded_run
+        from torchaam.cli.sweeps.folders import recorded_run
 
         hydra = HydraConfig.get()
         out = self.folder / str(hydra.job.num)
