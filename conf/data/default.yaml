@@ -1,5 +1,5 @@
 path: null  # an annotation file, a folder of them, or a list to join; by default the generated demo set
-images: null  # the folder of images, where they are not found near the annotations
+images: null  # the folder of images, where they are not found near the annotations; or a list, as long as path
 boxes: null  # a CSV of image,left,top,right,bottom
 groups: null  # the person or specimen: a CSV of image,group, or a regular expression on the path
 format: null  # pts, asf, ljson, tps, dlib, coco, deeplabcut or csv; recognised by default

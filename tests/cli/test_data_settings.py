@@ -15,6 +15,7 @@ def test_the_settings_reach_the_loader(tmp_path):
     convert = [
         "convert",
         f"data.path=[{tmp_path / 'one.csv'},{tmp_path / 'two.csv'}]",
+        f"data.images=[null,{tmp_path}]",
         "format=csv",
         f"out={out}",
     ]

@@ -76,6 +76,8 @@ def test_a_tiff_stack_is_a_video(track, pixels, test_faces):
     assert track("video=stack.tif", f"box={test_faces.boxes[0].tolist()}", "out=a") == 0
     rows = rows_of("a")
     assert len(rows) == 12 and error_at(rows, 11, test_faces) < 2
+    back = torchaam.load_dataset("a/predictions.csv")
+    assert back.paths == [Path(f"stack#page{page}.tif") for page in range(1, 13)]
 
 
 def test_a_damaged_frame_and_a_cut_end_get_problems(track, pixels, test_faces):

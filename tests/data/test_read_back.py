@@ -175,7 +175,46 @@ def test_overwriting_leaves_no_earlier_objects(data, tmp_path):
         write_dataset(data.subset([0]), out, "pts")
     write_dataset(data.subset([0]), out, "pts", overwrite=True)
     assert load_dataset(out).paths == data.paths[:2]
-    assert set(json.loads((out / ".images.json").read_text())) == {"a.pts", "b.pts"}
+    assert set(json.loads((out / ".torchaam-pts.json").read_text())) == {"a.pts", "b.pts"}
+
+
+@pytest.mark.parametrize("folder", ["photos", "out"])
+@pytest.mark.parametrize("name", ["a#2.pts", "a#3.pts", "a.png.pts"])
+def test_overwriting_removes_no_work_of_a_person(data, tmp_path, folder, name):
+    out = tmp_path / folder
+    write_dataset(replace(data, paths=[data.paths[0], data.paths[0], data.paths[1]]), out, "pts")
+    (out / name).write_text((out / "a.pts").read_text().replace("11.0000", "17.0000"))
+    before = {file: file.read_bytes() for file in out.iterdir()}
+    with pytest.raises(InputError, match=f"{name}: would load together"):
+        write_dataset(data, out, "pts", overwrite=True)
+    assert {file: file.read_bytes() for file in out.iterdir()} == before
+    (out / name).unlink()
+    write_dataset(data, out, "pts", overwrite=True)
+    assert load_dataset(out).points.equal(data.points)
+
+
+@pytest.mark.parametrize("format", WRITE_FORMATS)
+def test_labels_and_their_pages_may_be_moved_together(tmp_path, format):
+    (tmp_path / "photos").mkdir()
+    first, *others = [Image.effect_noise((100, 50), 50) for _ in range(2)]
+    first.save(tmp_path / "photos" / "s.tif", save_all=True, append_images=others)
+    data = Dataset.from_arrays([tmp_path / f"photos/s#page{page}.tif" for page in (1, 2)], [SHAPE, SHAPE + 9])
+    out = out_for(format, tmp_path / "run")
+    write_dataset(data, out, format)
+    beside = out if format == "pts" else out.parent
+    (tmp_path / "photos" / "s.tif").rename(beside / "s.tif")
+    back = load_dataset(out)
+    assert back.paths == [beside / path.name for path in data.paths] and back.points.equal(data.points)
+
+
+def test_the_images_of_one_part_do_not_replace_those_of_another(data, tmp_path):
+    write_dataset(data, tmp_path / "photos", "pts")
+    namesakes = save_images(tmp_path / "new", ["a.png", "b.png", "c.png"])
+    write_dataset(replace(data, paths=namesakes, points=data.points + 9), tmp_path / "p.csv", "csv", QUALITY)
+    moved, parts = (tmp_path / "new").rename(tmp_path / "moved"), [tmp_path / "photos", tmp_path / "p.csv"]
+    with pytest.raises(InputError, match="holds images of its own"):
+        load_dataset(parts, images=moved)
+    assert load_dataset(parts, images=[None, moved]).paths == [*data.paths, moved / "a.png", moved / "c.png"]
 
 
 @pytest.mark.parametrize("format", WRITE_FORMATS)

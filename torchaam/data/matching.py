@@ -105,6 +105,9 @@ class ImageFinder:
     def beside(self, name: str, folder: str) -> list[str]:
         """The images in `folder` itself that `name` may mean."""
         files = self._listed(os.path.normpath(folder), 0).get(_endings(name)[-1], [])
+        stack, page = split_page(name)
+        if page is not None and not files:
+            return [page_name(file, page) for file in self.beside(stack, folder)]
         return [files[index] for index in match_names([name], files)[name]] if files else []
 
     def _files(self, names: list[str], folder: str) -> dict[str, list[str]]:

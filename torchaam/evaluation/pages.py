@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.formats.record import numbered
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
-from torchaam.files import atomic
+from torchaam.files import atomic_all
 from torchaam.viz.style import DOUBTFUL, GOOD, LABEL
 
 
@@ -38,9 +37,9 @@ def write_files(folder: PathLike, contents: Mapping[str, bytes]) -> list[Path]:
     """No file appears until all are written."""
     paths = [Path(folder, name) for name in contents]
     try:
-        with ExitStack() as stack:
-            for path, content in zip(paths, contents.values()):
-                stack.enter_context(atomic(path)).write_bytes(content)
+        with atomic_all(paths) as partials:
+            for partial, content in zip(partials, contents.values()):
+                partial.write_bytes(content)
     except OSError as error:
         raise InputError(f"{folder}: cannot write ({error.strerror})") from error
     return paths

@@ -120,7 +120,8 @@ def test_a_tiff_stack_is_a_video(tmp_path, monkeypatch):
     stack, path = np.arange(6 * 20 * 30, dtype=np.uint16).reshape(6, 20, 30), tmp_path / "a.tif"
     tifffile.imwrite(path, stack, imagej=True, metadata={"axes": "TYX", "finterval": 0.5})
     names, times, images = zip(*read_frames(path))
-    assert names == tuple("012345") and times == (0, 0.5, 1, 1.5, 2, 2.5) and np.array_equal(images, stack)
+    assert names == tuple(f"{path.stem}#page{n}{path.suffix}" for n in range(1, 7))
+    assert times == (0, 0.5, 1, 1.5, 2, 2.5) and np.array_equal(images, stack)
     assert frame_count(path) == 6 and frame_rate(path) == 2
     path.write_bytes(path.read_bytes()[: 4 * stack[0].nbytes])
     records = list(all_frames(path, start=2))

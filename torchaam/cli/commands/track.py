@@ -24,9 +24,8 @@ from torchaam.cli.results.predictions import (
 from torchaam.cli.results.resuming import ResumableRun, file_sizes, identity_of, prediction_folder
 from torchaam.cli.settings import Settings
 from torchaam.data.formats import FORMATS
-from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names, some
-from torchaam.data.video import FrameRecord, all_frames, frame_count, frame_rate, video_encoder
+from torchaam.data.video import FrameRecord, all_frames, frame_count, frame_files, frame_rate, video_encoder
 from torchaam.data.writing import image_folder
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
@@ -63,20 +62,17 @@ class _Job:
             spec = FORMATS["pts"]
             self.start["points"] = (spec.read(Path(settings.points))[0].points - spec.origin).tolist()
         self.count = frame_count(settings.video)
-        self.is_one_file = os.path.isfile(settings.video)  # a video or a stack, whose frames are numbered
-        self.files = [Path(settings.video)] if self.is_one_file else find_images(settings.video, quiet=True)
-        self.image_folder = "" if self.is_one_file else image_folder(self.files, folder)
+        self.files = frame_files(settings.video)
+        self.image_folder = image_folder(self.files, folder) if self.files else ""
 
     def identity(self) -> dict[str, Any]:
-        sizes = file_sizes(self.files)
-        if self.is_one_file:
-            with open(self.files[0], "rb") as video:
-                head = video.read(_SAMPLE)
-                video.seek(max(0, sizes[0] - _SAMPLE))
-                frames: Any = zlib.crc32(head + video.read())
-        else:
-            frames = [self.image_folder, relative_names(self.files)]
-        inputs = {"the video": [frames, sizes], "the first points": self.start.get("points")}
+        frames: list[Any] = [self.image_folder, relative_names(self.files), file_sizes(self.files)]
+        if os.path.isfile(self.settings.video):
+            with open(self.settings.video, "rb") as video:
+                head, size = video.read(_SAMPLE), video.seek(0, os.SEEK_END)
+                video.seek(max(0, size - _SAMPLE))
+                frames += [size, zlib.crc32(head + video.read())]
+        inputs = {"the video": frames, "the first points": self.start.get("points")}
         return identity_of(self.settings, self.aam.device, inputs, free=("video", "points"))
 
     def complete(self, results: ResumableRun) -> None:

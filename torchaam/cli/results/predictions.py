@@ -1,17 +1,15 @@
 """The rows of predictions.csv, for every command that writes it."""
 
 import csv
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from torchaam.data.formats.plain_csv import OBJECT_COLUMN
-from torchaam.data.writing import FOLDER_COLUMN, csv_header, csv_rows, titled
+from torchaam.data.writing import FOLDER_COLUMN, csv_header, csv_rows, object_numbers, titled
 from torchaam.model.confidence import OK
 
 PREDICTIONS = "predictions.csv"
@@ -41,9 +39,7 @@ def csv_text(names: Sequence[str], points: Tensor, columns: dict[str, Any], fold
 
     All objects of an image come in one call. `folder` is where the images are.
     """
-    counters: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
-    objects = [next(counters[name]) for name in names]
-    cells = titled(columns | {OBJECT_COLUMN: objects, FOLDER_COLUMN: [folder] * len(names)})
+    cells = titled(columns | {OBJECT_COLUMN: object_numbers(names), FOLDER_COLUMN: [folder] * len(names)})
     return _header(points.shape[1], tuple(cells)), csv_rows(names, points, cells)
 
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from torchaam.cli.settings import Settings
-from torchaam.data.formats import pts
 from torchaam.files import atomic
 
 
@@ -28,10 +27,7 @@ def checksum(file: str | Path) -> str:
 def checksums(folder: Path, files: Iterable[Path]) -> dict[str, str]:
     """Of those `files` that lie in `folder`, by their names in it."""
     start = os.path.join(os.path.abspath(folder), "")
-    given = set(map(os.path.abspath, files))
-    # The index of a folder of .pts files belongs to them, though it is written only when it changes.
-    given |= {os.path.join(os.path.dirname(path), pts.INDEX) for path in given if path.endswith(".pts")}
-    paths = [path for path in given if path.startswith(start) and os.path.isfile(path)]
+    paths = {path for path in map(os.path.abspath, files) if path.startswith(start) and os.path.isfile(path)}
     return {path[len(start) :].replace(os.sep, "/"): checksum(path) for path in sorted(paths)}
 
 

@@ -21,6 +21,7 @@ _PATHS = {
     *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts"),
     *("data.path", "data.images", "data.boxes", "data.groups"),
 }
+_LISTS = ("data.path", "data.images")  # these may be written [a,b]
 _ALIASES = {
     "mirror": "model.mirror",
     "rotation": "model.rotation",
@@ -81,7 +82,7 @@ def _paths(key: str, text: str, is_sweep: bool) -> str:
         files = filter(is_yaml, parts) if key == "model" else parts  # the others name presets
         if all(os.path.exists(os.path.expanduser(file)) for file in files):
             return ",".join(_path(key, part) for part in parts)
-    if key == "data.path" and "," in text and text[0] + text[-1] == "[]" and not os.path.lexists(text):
+    if key in _LISTS and "," in text and text[0] + text[-1] == "[]" and not os.path.lexists(text):
         return f"[{','.join(_path(key, part.strip()) for part in text[1:-1].split(','))}]"
     return _path(key, text)
 

@@ -31,7 +31,7 @@ def read(path: Path) -> list[Record]:
     number = column(header, OBJECT_COLUMN)
     numbers: dict[str, int] = {}
     # Predictions lie in a folder of results, where the images nearby may be namesakes of theirs.
-    is_exact = is_ours and (folder is not None or None not in (ok, column(header, "confidence")))
+    is_exact = is_ours and None not in (ok, column(header, "confidence"))
     y_axis, notes = _y_axis(header, image, names)
     if unused:
         notes += (f"the columns {some(unused)} are not read as landmarks",)

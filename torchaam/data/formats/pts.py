@@ -1,16 +1,24 @@
 """.pts: one object per file, named after its image."""
 
+import json
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from torchaam.data.formats.marks import marks, read_marks, split_number
 from torchaam.data.formats.record import Record
 from torchaam.data.formats.text import format_pairs, parse_pairs, read_json, read_lines
 from torchaam.errors import InputError
 
-# A .pts file cannot name its image. Where torchaam writes one away from its image, this file beside it does.
-INDEX = ".images.json"
+INDEX = ".torchaam-pts.json"  # in each folder where torchaam writes .pts files, with an entry for each
 _COUNT = re.compile(r"n_points\s*[:=]?\s*(\d{1,9})", re.IGNORECASE)
+
+
+class Entry(NamedTuple):
+    """What a .pts file cannot say of itself."""
+
+    image: str  # as seen from the file's folder; empty if it lies in that folder
+    checksum: int  # of the file as it was written, which tells whether a person has changed it since
 
 
 def read(path: Path) -> list[Record]:
@@ -38,12 +46,16 @@ def read(path: Path) -> list[Record]:
     return [record]
 
 
-def read_index(folder: Path) -> dict[str, str]:
-    """Per name of a .pts file in `folder`, its image as seen from there."""
+def read_index(folder: Path) -> dict[str, Entry]:
+    """By name, the .pts files that torchaam wrote in `folder`."""
     if not (folder / INDEX).is_file():
         return {}
     with read_json(folder / INDEX, "a table of .pts files and their images") as document:
-        return {name: str(image) for name, image in document.items()}
+        return {name: Entry(str(entry["image"]), int(entry["checksum"])) for name, entry in document.items()}
+
+
+def dumps_index(index: dict[str, Entry]) -> str:
+    return json.dumps({name: entry._asdict() for name, entry in index.items()}) + "\n"
 
 
 def dumps(record: Record) -> str:

@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 from torchaam.data.images.names import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, ONE_PAGE_SUFFIXES, image_exists
 from torchaam.data.images.opening import kind_of, missing_extra, pages_of
@@ -32,14 +31,9 @@ _UNREAD = {
 _REASONS = {suffix: reason for reason, suffixes in _UNREAD.items() for suffix in suffixes}
 
 
-class _EverySuffix:
-    def __contains__(self, suffix: object) -> bool:
-        return True
-
-
 def list_images(folder: PathLike, depth: int | None = None) -> list[str]:
     """The image files at most `depth` folders below `folder`, unordered."""
-    return list(filter(is_image_file, _every_file(folder, depth)))
+    return list(filter(is_image_file, list_files(folder, None, depth)))
 
 
 def is_image_file(file: PathLike) -> bool:
@@ -60,7 +54,7 @@ def find_images(path: PathLike, quiet: bool = False) -> list[Path]:
     if image_exists(name):
         return [Path(page) for page in pages_of(name) or [name]]
     if os.path.isdir(name):
-        files = _every_file(name)
+        files = list_files(name, None)
     else:
         files = list(filter(os.path.isfile, glob.glob(name, recursive=True)))
     usable = [(file, is_image_file(file)) for file in files]
@@ -82,11 +76,6 @@ def find_images(path: PathLike, quiet: bool = False) -> list[Path]:
     for note in [] if quiet else notes:
         _log.warning("%s", note)
     return [Path(page) for page in found]
-
-
-def _every_file(folder: PathLike, depth: int | None = None) -> list[str]:
-    every: Any = _EverySuffix()
-    return list_files(folder, every, depth)
 
 
 def _full_suffix(file: str) -> str:

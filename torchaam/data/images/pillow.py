@@ -104,9 +104,8 @@ class Animation:
     def _copy(self) -> Image.Image:
         height, width = self._first.stored
         if self._image.format == "GIF" and self._image.size != (width, height):
-            return self._image.crop(
-                (0, 0, width, height)
-            )  # Pillow widens the canvas for a frame that juts out
+            # Pillow widens the canvas for a frame that juts out.
+            return self._image.crop((0, 0, width, height))
         return self._image.copy()
 
 

@@ -23,7 +23,7 @@ from torchaam.errors import InputError
 
 # Values of the tags PhotometricInterpretation and Compression, from TIFF 6.0.
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8
-_JPEG = 7
+_LZW, _JPEG = 5, 7
 _CUT = "the file ends early, or is damaged"
 
 
@@ -85,6 +85,11 @@ class TiffFile:
         ends = [offset + size for offset, size in zip(directory.dataoffsets, directory.databytecounts)]
         if len(ends) < math.prod(directory.chunked) or max(ends) > handle.size:
             raise InputError(_CUT)
+        if self.page_count == 1 and _is_plain_lzw(directory) and directory is self._tiff.pages.first:
+            import imagecodecs
+
+            handle.seek(0)
+            return imagecodecs.tiff_decode(handle.read()).reshape(height, width, interleaved)
         samples = directory.asarray(squeeze=False, maxworkers=1)[:, plane % depth]
         samples = samples[0] if separate == 1 else samples[..., 0].transpose(1, 2, 0)
         return samples[..., plane // depth, None] if bands > 1 else samples
@@ -101,6 +106,13 @@ class TiffFile:
         pixels = imagecodecs.tiff_decode(data, index=index, asrgb=True)
         # libtiff has flipped the image by its tag, taking 5 to 8 for 1 to 4. This undoes that.
         return turn_pixels(pixels, (directory.tags.valueof("Orientation", 1) - 1) % 4 + 1)
+
+
+def _is_plain_lzw(directory: Any) -> bool:
+    """The usual compressed photograph, which libtiff decodes in under half of tifffile's time."""
+    is_interleaved = directory.shaped[:2] == (1, 1) and band_count(directory) == 1
+    is_plain = directory.photometric in (_BLACK_IS_ZERO, _RGB) and directory.bitspersample in (8, 16)
+    return directory.compression == _LZW and is_interleaved and is_plain and directory.dtype.kind == "u"
 
 
 def _header(directory: Any) -> Header:

@@ -13,7 +13,7 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS
 from torchaam.data.formats.record import Format, Record
-from torchaam.data.images import Header, find_images, read_header, read_image
+from torchaam.data.images import Header, find_images, image_file, list_images, read_header, read_image
 from torchaam.data.loading.coordinates import labelled_pixels, make_upright
 from torchaam.data.loading.groups import find_groups
 from torchaam.data.loading.landmarks import with_same_landmarks
@@ -32,7 +32,7 @@ from torchaam.ops.boxes import tight_boxes
 def load_dataset(
     path: PathLike | Sequence[PathLike],
     *,
-    images: PathLike | None = None,
+    images: PathLike | Sequence[PathLike | None] | None = None,
     boxes: PathLike | None = None,
     groups: PathLike | None = None,
     format: str | None = None,
@@ -48,7 +48,8 @@ def load_dataset(
 
     Args:
         path: the annotations. Their format is recognised.
-        images: the folder of images, where they are not found near the annotations.
+        images: the folder of images, where they are not found near the annotations. For a list of
+            annotations, one folder for all, or a list with a folder or None for each.
         boxes: a CSV of image,left,top,right,bottom.
         groups: a regular expression on the image's path, or a CSV of image,group.
         format: pts, asf, ljson, tps, dlib, coco, deeplabcut or csv.
@@ -62,9 +63,11 @@ def load_dataset(
     """
     options = Options(format, origin, exif, y_axis, curves, placeholders, repeats, skip_missing)
     sources, findings = _sources(path), Findings()
-    finder = ImageFinder(None if images is None else find_images(images, quiet=True))
     headers: dict[str, Header] = {}
-    parts = [_load_part(source, options, finder, headers, findings) for source in sources]
+    parts = [
+        _load_part(source, options, finder, headers, findings)
+        for source, finder in zip(sources, _finders(sources, images))
+    ]
     records, names = with_same_landmarks([record for part in parts for record in part.records], findings)
     fitting = set(records)
     records = without_repeats(
@@ -116,6 +119,26 @@ def _sources(path: PathLike | Sequence[PathLike]) -> list[Path]:
     if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
         raise InputError("the annotations must be given as a path, or as a list of one or more paths")
     return [Path(os.path.expanduser(each)) for each in paths]
+
+
+def _finders(sources: list[Path], images: Any) -> list[ImageFinder]:
+    """One for each source. Sources with the same `images` share it, so that a folder is listed once."""
+    is_list = isinstance(images, list | tuple)
+    folders = list(images) if is_list else [images] * len(sources)
+    if len(folders) != len(sources) or not all(isinstance(f, str | os.PathLike | None) for f in folders):
+        raise InputError(f"images must be a path, or a list of {len(sources)}: a path or None for each")
+    given = {folder: None if folder is None else find_images(folder, quiet=True) for folder in folders}
+    if images is not None and not is_list and len(sources) > 1:
+        shared = {os.path.realpath(image_file(path)) for path in given[images] or []}
+        for source in filter(Path.is_dir, sources):
+            own = set(map(os.path.realpath, list_images(source)))
+            if own and own.isdisjoint(shared):  # its labels would be put on their namesakes
+                raise InputError(
+                    f"{source}: holds images of its own, but images={images} would apply to it too; "
+                    "give a list with an entry for each of the annotations, such as images=[null,photos]"
+                )
+    finders = {folder: ImageFinder(paths) for folder, paths in given.items()}
+    return [finders[folder] for folder in folders]
 
 
 def _load_part(

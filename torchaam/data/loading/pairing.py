@@ -62,9 +62,10 @@ def _recorded_images(by_folder: dict[str, list[Record]]) -> dict[Record, str]:
     """Where the images of .pts files were when torchaam wrote them."""
     recorded: dict[Record, str] = {}
     for folder, records in by_folder.items():
-        if index := pts.read_index(Path(folder)):
-            names = [os.path.basename(record.source) for record in records]
-            recorded |= {record: index[name] for record, name in zip(records, names) if name in index}
+        index = pts.read_index(Path(folder))
+        for record in records:
+            if (entry := index.get(os.path.basename(record.source))) and entry.image:
+                recorded[record] = entry.image
     return recorded
 
 
@@ -82,9 +83,13 @@ def _candidates(
         found[record] = [file] if file else []
         if record in recorded and (beside := finder.beside(record.image, folder)):
             # The image was moved or copied to its label, or else a namesake lies there.
-            is_copy = file and len(beside) == 1 and filecmp.cmp(image_file(file), beside[0], shallow=False)
+            is_copy = file and len(beside) == 1 and _are_copies(file, beside[0])
             found[record] = beside if is_copy else found[record] + beside
     return [found[record] for record in records]
+
+
+def _are_copies(first: str, second: str) -> bool:
+    return filecmp.cmp(image_file(first), image_file(second), shallow=False)
 
 
 def _is_labelled(record: Record) -> bool:

@@ -1,7 +1,15 @@
 """Reading frames from a video, a stack or a folder, and writing a video."""
 
 from torchaam.data.video.encoding import video_encoder
-from torchaam.data.video.frames import Frame, FrameRecord, all_frames, frame_count, frame_rate, read_frames
+from torchaam.data.video.frames import (
+    Frame,
+    FrameRecord,
+    all_frames,
+    frame_count,
+    frame_files,
+    frame_rate,
+    read_frames,
+)
 from torchaam.data.video.pyav import USUAL_RATE
 
 __all__ = [
@@ -10,6 +18,7 @@ __all__ = [
     "FrameRecord",
     "all_frames",
     "frame_count",
+    "frame_files",
     "frame_rate",
     "read_frames",
     "video_encoder",

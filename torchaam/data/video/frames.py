@@ -18,7 +18,7 @@ from torchaam.errors import InputError
 
 
 class Frame(NamedTuple):
-    name: str  # the file's in a folder; otherwise the frame's number from 0
+    name: str  # the file's in a folder, the page's in a stack, and in a video the number from 0
     time: float  # seconds from the first frame
     image: np.ndarray | Path  # upright: RGB (H, W, 3), or (H, W) for deep grey and for a grey stack
 
@@ -57,7 +57,7 @@ def all_frames(path: PathLike, start: int = 0, square_pixels: bool = True) -> It
     names = relative_names(files)
     for number in range(start, len(files)):
         if is_stack:
-            yield FrameRecord(number, str(number), number / rate, *_page(files[number]))
+            yield FrameRecord(number, names[number], number / rate, *_page(files[number]))
         else:
             yield FrameRecord(number, names[number], number / rate, files[number])
 
@@ -77,6 +77,11 @@ def frame_count(path: PathLike) -> int | None:
         return len(_images(path, quiet=True))
     with video_stream(path) as stream:
         return demuxer_of(stream).declared_count()
+
+
+def frame_files(path: PathLike) -> list[Path]:
+    """The images of a folder or the pages of a stack. A video's frames have no paths."""
+    return [] if _is_video(path) else _images(path, quiet=True)
 
 
 def _is_file(path: PathLike) -> bool:

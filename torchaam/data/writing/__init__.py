@@ -1,9 +1,7 @@
 """A `Dataset` as annotation files."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from torchaam.data.formats.record import Record, numbered
 from torchaam.data.formats.text import one_line, write_text
 from torchaam.data.images import image_exists
 from torchaam.data.paths import PathLike, natural_key, relative_names, seen_from, some
-from torchaam.data.writing.csv_text import csv_header, csv_rows, image_folder, titled
+from torchaam.data.writing.csv_text import csv_header, csv_rows, image_folder, object_numbers, titled
 from torchaam.data.writing.pts_folder import pts_files
 from torchaam.data.writing.records import records_of
 from torchaam.errors import InputError
@@ -27,6 +25,7 @@ __all__ = [
     "csv_header",
     "csv_rows",
     "image_folder",
+    "object_numbers",
     "relative_names",
     "titled",
     "write_dataset",
@@ -56,7 +55,8 @@ def write_dataset(
             and then gets a second file, `.results.json`, for pycocotools.
         exif: write the labels of turned photographs for the "stored" or the "upright" pixels.
             The default follows the format's tools. CSV is always upright.
-        overwrite: replace the .pts files that the folder already holds for these images.
+        overwrite: replace .pts files of the same names, and remove the others that torchaam wrote for
+            these images.
     """
     if format not in WRITE_FORMATS:
         raise InputError(f"format={format} cannot be written; choose from {', '.join(WRITE_FORMATS)}")
@@ -93,9 +93,7 @@ def write_dataset(
             for partial, pieces in zip(partials, files.values()):
                 write_text(partial, pieces)
         for file in stale:
-            # Where letter case is ignored, an earlier a.PTS has just become the new a.pts.
-            if not ((twin := file.with_suffix(".pts")) in files and file.samefile(twin)):
-                file.unlink()
+            file.unlink()
     except OSError as error:
         raise InputError(f"{out}: cannot write ({error.strerror})") from error
     findings.conclude()
@@ -123,8 +121,7 @@ def _csv(dataset: Dataset, given: dict[Any, Any], folder: Path) -> Iterator[str]
     if dataset.scale is not None:
         columns.setdefault(SCALE_COLUMN, dataset.scale)
     if len(set(dataset.paths)) < len(dataset):
-        counters: defaultdict[Path, Iterator[int]] = defaultdict(lambda: count(1))
-        columns.setdefault(OBJECT_COLUMN, [next(counters[path]) for path in dataset.paths])
+        columns.setdefault(OBJECT_COLUMN, object_numbers(dataset.paths))
     if dataset.pixels is None or any(map(image_exists, dataset.paths[:1])):  # else the paths are only names
         columns.setdefault(FOLDER_COLUMN, [image_folder(dataset.paths, folder)] * len(dataset))
     images, points = relative_names(dataset.paths), dataset.points.detach().cpu()
@@ -170,9 +167,8 @@ def _image_ids(file_names: dict[str, str], records: list[Record]) -> dict[str, A
     read = {record.image: record.extras.image_id for record in records}
     named = {path: int(m[1]) if (m := _COCO_NAME.search(name)) else None for path, name in file_names.items()}
     for ids in (read, named):
-        if all(isinstance(each, int | str) for each in ids.values()) and len(
-            {*map(str, ids.values())}
-        ) == len(ids):
+        distinct = {str(each) for each in ids.values() if isinstance(each, int | str)}
+        if len(distinct) == len(ids):
             return ids
     ordered = sorted(file_names, key=lambda path: natural_key(file_names[path]))
     return {path: number for number, path in enumerate(ordered, 1)}

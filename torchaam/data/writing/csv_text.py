@@ -1,6 +1,8 @@
 """The text of torchaam's CSV files: image,x0,y0,x1,y1,... and further columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,12 @@ def image_folder(paths: Iterable[PathLike], csv_folder: PathLike) -> str:
     """The cell of the column `folder`: where `relative_names(paths)` start, as seen from the CSV's folder."""
     common = common_folder(paths)
     return seen_from(csv_folder, common) if common else ""
+
+
+def object_numbers(images: Iterable[Hashable]) -> list[int]:
+    """The column `object`: each row's number among the rows of its image, from 1."""
+    counters: defaultdict[Hashable, Iterator[int]] = defaultdict(lambda: count(1))
+    return [next(counters[image]) for image in images]
 
 
 def titled(columns: Mapping[Any, Any]) -> dict[Title, Any]:

@@ -1,8 +1,9 @@
 """A folder of .pts files: their names, and what earlier runs left there."""
 
-import json
 import os
+import zlib
 from collections import Counter
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def pts_files(
         for path, image in zip(paths, images)
     }
     counts: Counter[str] = Counter()
-    files, image_of = {}, {}
+    files, entries = {}, {}
     for record in records:
         if np.isnan(record.points).any():
             findings.problems.append(
@@ -39,12 +40,38 @@ def pts_files(
         counts[stem] += 1
         record.points = record.points + dataset.pts_origin
         file = folder / f"{with_number(stem, counts[stem])}.pts"
-        files[file], image_of[file] = [pts.dumps(record)], record.image
+        text = pts.dumps(record)
+        files[file], entries[file] = [text], _entry(file, text, record.image)
     earlier = _earlier(folder, {*stems.values(), *images})
+    stale = [file for file in earlier if not _is_replaced(file, entries)]
+    indices = {parent: pts.read_index(parent) for parent in {file.parent for file in [*files, *stale]}}
     if not overwrite and (existing := sorted({*earlier, *filter(os.path.lexists, files)})):
         findings.problems.append(f"{some(existing)}: already there; write to another folder, or overwrite")
-    stale = [file for file in earlier if file not in files]
-    return files | _indices(image_of, stale), stale
+    elif theirs := sorted(file for file in stale if not _is_as_written(file, indices[file.parent])):
+        findings.problems.append(
+            f"{some(theirs)}: would load together with the new labels, but may hold your own work, which "
+            "overwriting does not remove; move or delete them, or write to another folder"
+        )
+    for file in stale:
+        indices[file.parent].pop(file.name, None)
+    for file, entry in entries.items():
+        indices[file.parent][file.name] = entry
+    return files | {parent / pts.INDEX: [pts.dumps_index(index)] for parent, index in indices.items()}, stale
+
+
+def _entry(file: Path, text: str, image: str) -> pts.Entry:
+    name = seen_from(file.parent, image) if image_exists(image) else ""
+    return pts.Entry(name if "/" in name else "", zlib.crc32(text.encode()))
+
+
+def _is_replaced(earlier: Path, new: Container[Path]) -> bool:
+    """Where the file system ignores letter case, a.pts also replaces a.PTS."""
+    twin = earlier.with_suffix(".pts")
+    return earlier in new or (twin in new and twin.exists() and earlier.samefile(twin))
+
+
+def _is_as_written(file: Path, index: dict[str, pts.Entry]) -> bool:
+    return file.name in index and index[file.name].checksum == zlib.crc32(file.read_bytes())
 
 
 def _without_root(name: str) -> str:
@@ -65,19 +92,3 @@ def _earlier(folder: Path, stems: set[str]) -> list[Path]:
     return [
         Path(file) for file, name in labels.items() if split_number(name)[0] in stems and name not in others
     ]
-
-
-def _indices(image_of: dict[Path, str], stale: list[Path]) -> dict[Path, list[str]]:
-    """Per folder that needs one, the file that says where the images of its .pts files are."""
-    before = {parent: pts.read_index(parent) for parent in {file.parent for file in [*image_of, *stale]}}
-    after = {parent: dict(index) for parent, index in before.items()}
-    for file in [*image_of, *stale]:
-        after[file.parent].pop(file.name, None)
-    for file, image in image_of.items():
-        if image_exists(image) and "/" in (name := seen_from(file.parent, image)):
-            after[file.parent][file.name] = name
-    return {
-        parent / pts.INDEX: [json.dumps(index, indent=0), "\n"]
-        for parent, index in after.items()
-        if index != before[parent]
-    }
