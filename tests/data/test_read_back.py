@@ -115,6 +115,19 @@ def test_predictions_do_not_attach_to_namesakes(data, tmp_path, format):
     assert load_dataset(out, images=moved).paths == [moved / path.name for path in data.paths]
 
 
+@pytest.mark.parametrize("labels", ["pts", "coco", "csv"])
+@pytest.mark.parametrize("format", WRITE_FORMATS)
+def test_predictions_in_the_folder_do_not_pass_for_its_labels(data, tmp_path, labels, format):
+    folder = tmp_path / "photos"
+    write_dataset(data.subset([0, 1]), out_for(labels, folder), labels)
+    out = folder / "run" / ("pts" if format == "pts" else f"predictions{WRITE_FORMATS[format]}")
+    for file, kind in {folder / "run" / "predictions.csv": "csv", out: format}.items():
+        write_dataset(replace(data, points=data.points + 15), file, kind, QUALITY)
+    back = load_dataset(folder)
+    assert back.points.equal(data.points[:2]) and any("predictions among" in note for note in back.notes)
+    assert len(load_dataset([folder, out])) == 4
+
+
 def test_predictions_without_a_folder_are_not_searched_for(data, tmp_path):
     names = [path.name for path in data.paths]
     (tmp_path / "p.csv").write_text(csv_header(4, QUALITY) + csv_rows(names, data.points, QUALITY))

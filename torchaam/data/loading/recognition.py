@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from torchaam.data.findings import Findings
@@ -27,6 +28,7 @@ _LIKE_LABELS = re.compile(
     re.IGNORECASE,
 )
 _SNIFFED_BYTES = 4096
+_PREDICTIONS = ("predictions.csv", "predictions.partial.csv")
 
 
 def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, list[Path]]:
@@ -39,13 +41,19 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
             raise InputError(f"{path}: not one of {', '.join(_BY_SUFFIX)}; set format= if it is such a file")
         return format, [path]
     suffixes = {file: suffix_of(file) for file in list_files(path, None)}
+    known = {
+        file: kind
+        for file, suffix in suffixes.items()
+        if suffix in _BY_SUFFIX and (kind := _format_of(file, strict=True))
+    }
+    unknown, results = _like_labels(suffixes, known), _results(known)
+    if all(file in results for file, kind in known.items() if format in (None, kind)):
+        results = set()  # there is nothing else, so they are meant
     found: dict[str, list[str]] = {}
-    for file, suffix in suffixes.items():
-        if suffix in _BY_SUFFIX and (kind := _format_of(file, strict=True)):
+    for file, kind in known.items():
+        if file not in results:
             found.setdefault(kind, []).append(file)
-    known = {file for files in found.values() for file in files}
-    unknown = _like_labels(suffixes, known)
-    # Files of the other formats may be results or exports, so they count only where these are absent.
+    # Files of the other formats may be exports, so they count only where these are absent.
     own = [kind for kind in found if FORMATS[kind].suffix in _OWN_SUFFIXES]
     kinds = [kind for kind in found if kind == format] if format else own or list(found)
     if not kinds:
@@ -57,12 +65,21 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
             f"{path}: no {format or 'annotation'} files there ({', '.join(_BY_SUFFIX)}){unread}{hint}"
         )
     format, chosen = _choose(path, {kind: found[kind] for kind in kinds})
-    for file in sorted(known - set(chosen)):
+    for file in sorted(results):
+        findings.note("predictions among the labels are left out; to add them, list their path too", file)
+    for file in sorted(known.keys() - results - set(chosen)):
         findings.note(f"not among the {format} files of the dataset; left out", file)
     for file in unknown:
         hint = " (save DeepLabCut's labels as CSV too)" if suffixes[file] == ".h5" else ""
         findings.note(f"may hold labels, but in no format that torchaam reads{hint}; left out", file)
     return format, [Path(file) for file in chosen]
+
+
+def _results(files: Collection[str]) -> set[str]:
+    """The `files` that a command wrote: its predictions.csv, and the other formats beside that."""
+    outs = [os.path.dirname(file) for file in files if os.path.basename(file) in _PREDICTIONS]
+    starts = tuple(os.path.join(out, name) for out in outs for name in ("predictions.", f"pts{os.sep}"))
+    return {file for file in files if file.startswith(starts)}
 
 
 def _choose(path: Path, found: dict[str, list[str]]) -> tuple[str, list[str]]:
@@ -101,7 +118,7 @@ def _format_of(file: str, strict: bool = False) -> str | None:
     return format
 
 
-def _like_labels(suffixes: dict[str, str], known: set[str]) -> list[str]:
+def _like_labels(suffixes: dict[str, str], known: Collection[str]) -> list[str]:
     """The files, other than images and `known` ones, that look like labels by their name or start."""
     others = [file for file, suffix in suffixes.items() if suffix not in IMAGE_SUFFIXES and file not in known]
     if not others:
