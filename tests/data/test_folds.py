@@ -40,9 +40,10 @@ def test_copies_of_a_file_share_a_fold(files, copy):
     assert folds[0] == folds[11] and count_units(data) == 11 and len(folds.unique()) == 3
 
 
-def test_a_copy_in_another_format_shares_the_fold(files):
-    files[11] = files[11].with_suffix(".png")
-    Image.fromarray(PIXELS[0]).save(files[11])
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_copy_in_another_format_shares_the_fold(files, suffix):
+    files[11] = files[11].with_suffix(suffix)
+    Image.fromarray(PIXELS[0]).save(files[11], quality=95)
     assert count_units(Dataset.from_arrays(files, POINTS[[*range(10), 0, 0]])) == 11
 
 

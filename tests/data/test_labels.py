@@ -382,3 +382,47 @@ def test_pages_of_a_stack_are_found(tmp_path):
         for images in (None, tmp_path / "images"):
             data = load(write(tmp_path, format, POINTS[:2], names), images=images)
             assert data.paths == [tmp_path / "images" / name for name in names]
+
+
+@pytest.mark.parametrize("format", ["tps", "csv", "coco"])
+def test_a_placeholder_whose_y_was_flipped(folder, format):
+    points = POINTS.copy()
+    points[:2, 1] = 0, HEIGHT
+    data = load_dataset(write(folder, format, points))
+    assert data.points.isnan().all(2).nonzero().tolist() == [[0, 1], [1, 1]]
+    assert any("left corner" in note for note in data.notes)
+
+
+def test_a_tps_in_millimetres_is_refused(folder):
+    path = write(folder, "tps", POINTS / 25)
+    with pytest.raises(InputError, match="not in pixels"):
+        load_dataset(path)
+    assert len(load_dataset(path, placeholders=False)) == len(POINTS)
+
+
+@pytest.mark.parametrize("pair", ["crop_offset_x,crop_offset_y", "mm_per_px_x,mm_per_px_y", "finX,finY"])
+def test_further_pairs_of_columns_are_named(folder, pair):
+    header = ["image", *(f"{name}_{axis}" for name in NAMES for axis in "xy"), pair]
+    rows = [[f"s{row}.png", *shape.ravel(), 40, 50] for row, shape in enumerate(POINTS)]
+    (folder / "wide.csv").write_text(table(header, *rows))
+    data = load_dataset(folder / "wide.csv")
+    assert data.names == NAMES and pair.replace(",", ", ") in data.notes[0]
+
+
+def test_coco_categories_that_differ_in_case_or_have_no_points(folder):
+    document = coco([f"s{row}.png" for row in range(6)], POINTS)
+    document["categories"] += [
+        {"id": 2, "name": "weasel", "keypoints": [name.upper() for name in NAMES]},
+        {"id": 3, "name": "cage", "keypoints": ["a", "b", "c"]},
+    ]
+    document["annotations"][1]["category_id"] = 2
+    document["annotations"].append({"id": 9, "image_id": 0, "category_id": 3, "keypoints": [0] * 9})
+    (folder / "kinds.json").write_text(json.dumps(document))
+    np.testing.assert_allclose(load_dataset(folder / "kinds.json").points, POINTS, atol=1e-4)
+
+
+@pytest.mark.parametrize("name, encoding", [("mine.lm", "ascii"), ("mine.csv", "utf-16-le")])
+def test_numbers_under_any_suffix_or_encoding_are_named(folder, name, encoding):
+    (folder / name).write_text("1 2\n3 4\n5 6\n7 8\n", encoding)
+    with pytest.raises(InputError, match=name):
+        load_dataset(folder)

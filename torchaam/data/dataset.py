@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchaam.data.arrays import as_numbers
 from torchaam.data.findings import Findings
+from torchaam.data.formats.marks import like_placeholders
 from torchaam.data.formats.record import Extras, numbered
 from torchaam.data.images import as_image_list, image_size
 from torchaam.data.placeholders import find_placeholders
@@ -117,7 +118,7 @@ class Dataset:
 
 def _blank_placeholders(points: np.ndarray, findings: Findings) -> None:
     """Arrays have NaN for a missing point, so 0,0 is taken for one only if it recurs against the shape."""
-    against, _ = find_placeholders(points)
+    against, _ = find_placeholders(points, like_placeholders(points))
     values, counts = np.unique(points[against, 0], return_counts=True)
     recurring = against & np.isin(points[..., 0], values[counts > 1])
     for row, landmark in np.argwhere(against):

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from torchaam.errors import InputError
 
 _SAMPLE_BYTES = 1024  # read from the middle of a file; enough to tell most files of one size apart
 _SAMPLE_STEPS = 16  # along each axis of an array, for the same purpose
+_RESAVED = 0.1  # standard deviations; JPEG at its usual quality moves a thumbnail's pixels by less
 
 
 def assign_folds(data: Dataset, count: int) -> Tensor:
@@ -77,8 +79,29 @@ def _copies(data: Dataset, rows: list[int]) -> list[list[int]]:
     images, points = data.images, data.points.detach().cpu().float().numpy()
     alike = _agreeing(rows, *(_per_row(images, test) for test in (_size, _sample, _digest)))
     # A copy saved in another format has other bytes. Equal labels point it out, so few are decoded.
-    resaved = _agreeing(rows, lambda row: points[row].tobytes(), lambda row: _digest(to_pixels(images[row])))
-    return alike + resaved
+    same_labels = _agreeing(rows, lambda row: points[row].tobytes())
+    return alike + [copies for members in same_labels for copies in _look_alikes(images, members)]
+
+
+def _look_alikes(images: list[Any], rows: list[int]) -> Iterator[list[int]]:
+    """The sets of `rows` whose images differ no more than by compression or bit depth."""
+    thumbnails = {}
+    for row in rows:
+        with suppress(InputError):  # training names an unreadable image when it decodes it
+            thumbnails[row] = _thumbnail(images[row])
+    left, pixels = np.array(list(thumbnails)), np.array(list(thumbnails.values()))
+    while len(left):
+        is_copy = np.abs(pixels - pixels[0]).max(axis=1) < _RESAVED
+        if is_copy.sum() > 1:
+            yield left[is_copy].tolist()
+        left, pixels = left[~is_copy], pixels[~is_copy]
+
+
+def _thumbnail(image: Any) -> np.ndarray:
+    """A few block means, in standard deviations from their own mean."""
+    grey = Image.fromarray(to_pixels(image).astype(np.float32))
+    small = np.asarray(grey.resize((_SAMPLE_STEPS, _SAMPLE_STEPS), Image.Resampling.BOX), float).ravel()
+    return (small - small.mean()) / (small.std() or 1)
 
 
 def _per_row(images: list[Any], test: Callable[[Any], Hashable]) -> Callable[[int], Hashable]:

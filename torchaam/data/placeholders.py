@@ -2,19 +2,16 @@
 
 import numpy as np
 
-from torchaam.data.formats.marks import like_placeholders
-
 _REFERENCES = 32  # objects whose shapes say where a landmark is expected
 _NEAR = 0.2  # of an object's radius: a real landmark lies this near to where most references put it
 
 
-def find_placeholders(points: np.ndarray, origin: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Two (N, P) masks of `points` (N, P, 2), in a file's coordinates, that look like placeholders.
+def find_placeholders(points: np.ndarray, doubtful: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two (N, P) masks of those `points` (N, P, 2) that are `doubtful` (N, P).
 
     The first has those that lie where the other objects' shapes say that the landmark is not. The second has
     those of which the others say nothing. One that lies where it is expected is in neither.
     """
-    doubtful = like_placeholders(points, origin)
     against, unknown = np.zeros_like(doubtful), doubtful.copy()
     if not doubtful.any():
         return against, unknown

@@ -26,7 +26,7 @@ def read(path: Path) -> list[Record]:
             raise InputError(f"{path}: two images have the same id")
         categories = {str(category["id"]): category for category in document.get("categories") or []}
         annotations = document["annotations"]
-        used = {str(entry.get("category_id")) for entry in annotations if entry.get("keypoints")}
+        used = {str(entry.get("category_id")) for entry in annotations if _has_points(entry)}
         names = _keypoint_names(categories, used, path)
         info = document.get("info")
         is_ours = isinstance(info, dict) and info.get("description") == WRITTEN_BY
@@ -49,13 +49,19 @@ def read(path: Path) -> list[Record]:
         return records + [Record(f"{path}, image {name!r}", name, no_points()) for name in bare]
 
 
+def _has_points(entry: dict[str, Any]) -> bool:
+    """An object with only a box often has a list of keypoints too, all of visibility 0."""
+    return bool((np.array(entry.get("keypoints") or [], float).ravel()[2::3] > 0).any())
+
+
 def _keypoint_names(categories: dict[str, Any], used: set[str], path: Path) -> dict[str, list[str]]:
     """The names of each `used` category's keypoints. Categories are joined only if these are the same."""
     lists = {key: [str(name) for name in each.get("keypoints") or []] for key, each in categories.items()}
     distinct = {tuple(names) for names in lists.values() if names}
     shared = list(distinct.pop()) if len(distinct) == 1 else []  # Label Studio lists them in an unused one
     names = {key: lists.get(key) or shared for key in used}
-    if len(used) > 1 and (len({frozenset(each) for each in names.values()}) > 1 or not all(names.values())):
+    distinct_sets = {frozenset(map(str.casefold, each)) for each in names.values()}
+    if len(used) > 1 and (len(distinct_sets) > 1 or not all(names.values())):
         kinds = sorted(str(categories.get(key, {}).get("name", key)) for key in used)
         raise InputError(f"{path}: {', '.join(kinds)} do not name the same keypoints; export one category")
     return names

@@ -20,7 +20,8 @@ _NUMBERED, _SUFFIXED, _PREFIXED, _RUN_TOGETHER = _STYLES = [
 # Pairs of x and y that describe a box or the image, by their names without punctuation.
 _NO_LANDMARK = re.compile(
     r".*(bbox|boundingbox).*|(face|object|head)?(box|bb|roi|rect|crop)(min|max|cent(er|re)|size)?|min|max"
-    r"|(image|img|pixel|voxel)?(size|scale|spacing|resolution|res|dpi|offset|shift)|image|img"
+    r"|(image|img|pixel|voxel|crop|roi)?(size|scale|spacing|resolution|res|dpi|offset|shift)|image|img"
+    r"|(image|img|crop|roi|box)origin|(mm|cm|um|px|pixels?)per(mm|cm|um|inch|px|pixel)"
 )
 VISIBILITY = ("v", "vis", "visible", "visibility", "isvisible", "valid", "present", "labelled", "labeled")
 _Found = dict[str, list[tuple[str, int]]]  # per name, the axis and index of its columns
@@ -55,10 +56,11 @@ def layout(header: list[str], where: object) -> Layout:
         raise InputError(f"{where}: has z columns; only 2D landmarks are read")
     visibility = _visibility(plain, list(found), coordinates)
     taken, styles = {*coordinates, *visibility}, {_NUMBERED, _SUFFIXED, _PREFIXED, style}
+    paired = {index for axes in _landmarks(header, _RUN_TOGETHER).values() for _, index in axes}
     unused = [
         cell
         for index, cell in enumerate(header)
-        if index not in taken and any(each.fullmatch(unescape(cell)) for each in styles)
+        if index not in taken and (index in paired or any(each.fullmatch(unescape(cell)) for each in styles))
     ]
     return Layout(list(found), coordinates, visibility, unused)
 

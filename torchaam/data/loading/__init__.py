@@ -15,6 +15,7 @@ from torchaam.data.formats import FORMATS
 from torchaam.data.formats.record import Format, Record
 from torchaam.data.images import Header, find_images, image_file, list_images, read_header, read_image
 from torchaam.data.loading.coordinates import labelled_pixels, make_upright
+from torchaam.data.loading.false_points import blank_flipped_placeholders, check_not_scaled
 from torchaam.data.loading.groups import find_groups
 from torchaam.data.loading.landmarks import with_same_landmarks
 from torchaam.data.loading.options import Options
@@ -157,6 +158,9 @@ def _load_part(
     records = [r for r in records if _read_header(r.image, headers, options.skip_missing, findings)]
     with np.errstate(over="ignore"):  # an absurd coordinate is reported later, as far outside its image
         records = [r for r in records if _convert(r, headers[r.image], spec, origin, options.exif, findings)]
+    if options.placeholders:
+        blank_flipped_placeholders(records, headers, findings)
+        check_not_scaled(records, headers, findings)
     if not records and not findings.problems:
         hint = "no labelled object with an image (set images= if they lie elsewhere)"
         findings.problems.append("\n  ".join([f"{path}: {hint}", *findings.summary()]))

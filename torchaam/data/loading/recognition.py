@@ -10,6 +10,7 @@ from torchaam.data.formats import FORMATS, coco, csv_columns, deeplabcut
 from torchaam.data.formats.table import read_table
 from torchaam.data.formats.text import read_text
 from torchaam.data.images import IMAGE_SUFFIXES, image_stem
+from torchaam.data.images.finding import is_image_file
 from torchaam.data.paths import list_files, natural_key, some, suffix_of
 from torchaam.errors import InputError
 
@@ -21,9 +22,10 @@ _DATA_SUFFIXES = {
     *(".h5", ".hdf5", ".slp", ".nwb", ".tem", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
     *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", ".xlsx", ".xls", ".ods"),
 }
-_TEXT_SUFFIXES = {".txt", ".dat", ".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv"}
+# Documents, programs and settings may speak of landmarks, or list numbers, without being labels.
+_OTHER_SUFFIXES = (".html", ".md", ".py", ".ipynb", ".r", ".m", ".log", ".yaml", ".yml", ".safetensors")
 _LIKE_LABELS = re.compile(
-    rb'[<"](landmarks?|key_?points?\w*|points|shapes|regions|annotations?|skeleton)\b'
+    rb'[<"](landmarks?|key_?points?\w*|points|shapes|regions|annotations?|skeleton|markups)\b'
     rb"|(-?[\d.]{1,24}[ \t,;\r\n]+){6}",
     re.IGNORECASE,
 )
@@ -120,7 +122,7 @@ def _format_of(file: str, strict: bool = False) -> str | None:
 
 def _like_labels(suffixes: dict[str, str], known: Collection[str]) -> list[str]:
     """The files, other than images and `known` ones, that look like labels by their name or start."""
-    others = [file for file, suffix in suffixes.items() if suffix not in IMAGE_SUFFIXES and file not in known]
+    others = [file for file in suffixes if file not in known and not is_image_file(file)]
     if not others:
         return []
     images = {_stem(file) for file, suffix in suffixes.items() if suffix in IMAGE_SUFFIXES}
@@ -131,9 +133,8 @@ def _like_labels(suffixes: dict[str, str], known: Collection[str]) -> list[str]:
             return False
         if suffixes[file] in _DATA_SUFFIXES or _stem(file) in images:
             return True
-        return (
-            suffixes[file] in _TEXT_SUFFIXES and not file.endswith(coco.RESULTS_SUFFIX) and _starts_so(file)
-        )
+        is_other = file.lower().endswith((*_OTHER_SUFFIXES, coco.RESULTS_SUFFIX))
+        return not is_other and _starts_like_labels(file)
 
     return sorted(filter(is_like_labels, others), key=natural_key)
 
@@ -142,9 +143,12 @@ def _stem(file: str) -> str:
     return image_stem(os.path.splitext(os.path.basename(file))[0]).casefold()
 
 
-def _starts_so(file: str) -> bool:
+def _starts_like_labels(file: str) -> bool:
+    if not os.path.isfile(file):  # opening a pipe would wait for its writer
+        return False
     try:
         with open(file, "rb") as opened:
-            return _LIKE_LABELS.search(opened.read(_SNIFFED_BYTES)) is not None
+            start = opened.read(_SNIFFED_BYTES).replace(b"\0", b"")  # UTF-16 has one beside each letter
+            return _LIKE_LABELS.search(start) is not None
     except OSError:
         return True  # it cannot be ruled out
