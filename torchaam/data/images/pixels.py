@@ -50,7 +50,7 @@ def _luma_of_bytes(rgb: np.ndarray) -> np.ndarray:
     """In bands, so that Pillow's copy stays in the cache: that halves the time for a large image."""
     grey, rows = np.empty(rgb.shape[:2], np.uint8), max(1, _BAND // rgb.shape[1])
     for top in range(0, len(rgb), rows):
-        grey[top : top + rows] = Image.fromarray(rgb[top : top + rows]).convert("L")
+        grey[top : top + rows] = np.asarray(Image.fromarray(rgb[top : top + rows]).convert("L"))
     return grey
 
 
