@@ -128,6 +128,13 @@ def test_predictions_in_the_folder_do_not_pass_for_its_labels(data, tmp_path, la
     assert len(load_dataset([folder, out])) == 4
 
 
+def test_predictions_without_their_ok_do_not_attach_to_namesakes(data, tmp_path):
+    (out,) = write_dataset(data, tmp_path / "run" / "p.csv", "csv", {"confidence": [1, 1, 1]})
+    (tmp_path / "photos").rename(tmp_path / "others")
+    with pytest.raises(InputError, match="images="):
+        load_dataset(out)
+
+
 def test_predictions_without_a_folder_are_not_searched_for(data, tmp_path):
     names = [path.name for path in data.paths]
     (tmp_path / "p.csv").write_text(csv_header(4, QUALITY) + csv_rows(names, data.points, QUALITY))

@@ -31,7 +31,8 @@ def read(path: Path) -> list[Record]:
     number = column(header, OBJECT_COLUMN)
     numbers: dict[str, int] = {}
     # Predictions lie in a folder of results, where the images nearby may be namesakes of theirs.
-    is_exact = is_ours and None not in (ok, column(header, "confidence"))
+    signs = [each is not None for each in (ok, column(header, "confidence"), folder)]
+    is_exact = is_ours and sum(signs) > 1  # the user may have deleted one of these columns
     y_axis, notes = _y_axis(header, image, names)
     if unused:
         notes += (f"the columns {some(unused)} are not read as landmarks",)
