@@ -135,6 +135,13 @@ def test_predictions_without_their_ok_do_not_attach_to_namesakes(data, tmp_path)
         load_dataset(out)
 
 
+def test_predictions_find_names_whose_accents_are_stored_apart(data, tmp_path):
+    (image,) = save_images(tmp_path / "photos", ["\u00fc.png"])
+    (out,) = write_dataset(replace(data, paths=[image, *data.paths[1:]]), tmp_path / "p.csv", "csv", QUALITY)
+    out.write_text(out.read_text("utf-8").replace("\u00fc", "u\u0308"), "utf-8")
+    assert load_dataset(out).paths[0].samefile(image)
+
+
 def test_predictions_without_a_folder_are_not_searched_for(data, tmp_path):
     names = [path.name for path in data.paths]
     (tmp_path / "p.csv").write_text(csv_header(4, QUALITY) + csv_rows(names, data.points, QUALITY))

@@ -149,7 +149,8 @@ class ImageFinder:
 
 def as_written(name: str, folder: str) -> str | None:
     """The image that `name` means from `folder` without a search, if it is there."""
-    for spelling in (name, name.replace("\\", "/"), unquote(name)):
+    accents = (unicodedata.normalize(form, name) for form in ("NFC", "NFD"))  # macOS stores them apart
+    for spelling in dict.fromkeys([name, name.replace("\\", "/"), unquote(name), *accents]):
         if image_exists(file := os.path.join(folder, spelling)):
             return _tidy(file)
     return None
