@@ -31,6 +31,7 @@ SMALL = {"perturbations": 6, "parts": 2}
 TILES_AND_PATCHES = [
     {"sampler": "tiles", "margin": 0.15, "samples": 9, "cells": 2},
     {"sampler": "landmarks", "size": 0.4, "samples": 9, "cells": 2},
+    {"sampler": "patches", "samples": 7, "cells": 2, "probes": 3},
     {"sampler": "patches", "samples": 7, "cells": 2},
 ]
 FEW = {"rounds": 2, "pool": 3}

@@ -10,6 +10,10 @@ defaults:
   - _self_
 
 name: standard
+adapt: true  # to many images, and to objects whose shape varies much: see docs/models.md
+degrade: 0.3
+spread: 0.8
+vote_noise: 0.15
 stages:
   s1: {sampler: tiles, margin: 0.15}
   s2: {sampler: landmarks, size: 0.5, modes: 6}

@@ -27,19 +27,21 @@ def odd_sizes(faces):
     stages = [
         {"pixels": 250, "margin": 0.1, "modes": 3, "input": "residual"},
         {"sampler": "landmarks", "blocks": 19, "cells": 2, "input": "residual"},
+        {"sampler": "patches", "samples": 7, "cells": 2, "probes": 5},
         {"sampler": "patches", "samples": 8, "cells": 3},
     ]
     return torchaam.train(data, stages, device="cpu", perturbations=5)
 
 
 @pytest.mark.parametrize(
-    ("model", "tolerance", "fused"), [("aam", 0, 7), ("aam", 0.01, 7), ("hybrid", 0, 3), ("odd_sizes", 0, 3)]
+    ("model", "tolerance", "fused"), [("aam", 0, 7), ("aam", 0.01, 7), ("hybrid", 0, 3), ("odd_sizes", 0, 4)]
 )
 def test_each_stage_and_the_confidence_are_as_by_tensor_ops(
     request, model, tolerance, fused, test_faces, device
 ):
     cascade = copy.deepcopy(request.getfixturevalue(model).cascade).cpu()
-    quick, plain = KERNEL.pack(test_faces.images, CPU), PackedImages.of(test_faces.images, CPU)
+    images = [image[: 192 - 4 * row].copy() for row, image in enumerate(test_faces.images)]  # some are cut
+    quick, plain = KERNEL.pack(images, CPU), PackedImages.of(images, CPU)
     points, stages = (
         place(cascade.templates, test_faces.boxes)[:, 0],
         list(filter(KERNEL.prepare, cascade.stages)),

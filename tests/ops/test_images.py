@@ -1,6 +1,7 @@
 """Sampling and channels: the tensor ops and the fused kernel, each against the reference."""
 
 import mmap
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -44,7 +45,11 @@ def test_sampling_anywhere_in_images_of_mixed_sizes(packed, device, dtype):
     ("samples", "cells", "count"), [(13, 3, 17), (9, 2, 3), (10, 3, 16), (7, 6, 2), (4, 2, 1)]
 )
 def test_block_features_through_a_view(packed, device, samples, cells, count):
-    image, hog, view = noise(40, 50), HOG(samples, cells, 0.3).to(device), np.array([[0.1, 1.0], [1.0, -0.2]])
+    image, hog, view = (
+        noise(40, 50),
+        HOG.of(samples, cells, 0.3).to(device),
+        np.array([[0.1, 1.0], [1.0, -0.2]]),
+    )
     blocks = np.random.default_rng(1).uniform(-8, 8, (count, 3, 2)) + [[20, 20], [0, 0], [0, 0]]  # noqa: RUF005
     tensor = lambda values: torch.tensor(values, dtype=torch.float32, device=device)  # noqa: E731
     found = packed([image]).viewed(tensor(view[None])).describe(hog, BlockGrid(tensor(blocks[None]), samples))
@@ -52,11 +57,26 @@ def test_block_features_through_a_view(packed, device, samples, cells, count):
     np.testing.assert_allclose(found[0].cpu() ** 2, expected**2, atol=2e-3)
 
 
+def test_cells_beyond_the_edge_take_their_usual_value(packed, device):
+    image, plain = noise(40, 60), HOG.of(13, 3).to(device)
+    hog = replace(plain, usual=torch.full((3, plain.size), 7.0, device=device))
+    # Cells of 6 pixels. The second block's first column is centred on the edge, and the third is outside.
+    blocks = torch.tensor([[[x, 20.0], [18, 0], [0, 18]] for x in (30, 6, -20)], device=device)[None]
+    mirror = torch.tensor([[[-1.0, 0], [0, 1]]], device=device)
+    found = packed([image]).describe(hog, BlockGrid(blocks, 13))[0].view(3, 3, 3, 8)
+    assert (found[2] == 7).all() and (found[0] < 7).all() and (found[1, :, 1:] < 7).all()
+    assert (found[1, :, 0] >= 7 * 0.25).all() and (found[1, :, 0] < 7 * 0.25 + 2.5).all()
+    viewed = packed([image]).viewed(mirror).describe(hog, BlockGrid(blocks @ mirror, 13))
+    torch.testing.assert_close(viewed.view_as(found), found, atol=1e-3, rtol=0)
+    inside = BlockGrid(blocks[:, :1].repeat(1, 3, 1, 1), 13)
+    torch.testing.assert_close(packed([image]).describe(hog, inside), packed([image]).describe(plain, inside))
+
+
 def test_features_ignore_gain_and_offset_and_are_zero_on_a_blank(packed, device):
     image = noise(30, 30)
     images = packed([image, image * np.float32(1e-4) + np.float32(0.01), np.full((30, 30), 77, np.uint8)])
     blocks = torch.tensor([[15.0, 15], [9, 1], [-1, 9]], device=device).expand(3, 1, 3, 2)
-    plain, faint, blank = images.describe(HOG(9, 2).to(device), BlockGrid(blocks, 9))
+    plain, faint, blank = images.describe(HOG.of(9, 2).to(device), BlockGrid(blocks, 9))
     torch.testing.assert_close(plain, faint, atol=1e-3, rtol=0)
     assert not blank.any()
 
@@ -81,7 +101,7 @@ def test_the_kernel_never_reads_outside_the_image(coordinates, width, dtype):
     images = HostImages.of([image])
     corners = [-1.0, -1.0, 1e9, 1e9]
     assert images.sample(torch.tensor(coordinates + corners).view(1, 5, 2)).eq(9).all()
-    assert not images.describe(HOG(5, 2), BlockGrid(torch.tensor(coordinates).view(1, 1, 3, 2), 5)).any()
+    assert not images.describe(HOG.of(5, 2), BlockGrid(torch.tensor(coordinates).view(1, 1, 3, 2), 5)).any()
 
 
 class Pixels(Feature):

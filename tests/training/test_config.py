@@ -23,7 +23,7 @@ def test_stages_run_in_natural_order_and_null_removes_one():
     assert list(model_config({"stages": {"s10": {}, "s2": {}, "s3": None}}).stages) == ["s2", "s10"]
 
 
-@pytest.mark.parametrize("name", ["standard", "fast", "accurate", "hybrid", "baseline"])
+@pytest.mark.parametrize("name", ["standard", "flexible", "deep", "fast", "accurate", "hybrid", "baseline"])
 def test_the_recorded_config_is_a_model_again(name):
     assert model_config(config_as_dict(model_config(name))) == model_config(name)
 
@@ -44,6 +44,11 @@ def test_a_users_yaml_file_is_a_model(tmp_path):
         ("standard", {"rotaton": 9}, "did you mean rotation"),
         ("standard", {"rotation": "much"}, "model.rotation=much must be a number"),
         ([], {}, "empty"),
+        ("deep", {"backbone": None}, "needs model.backbone"),
+        ("deep", {"backbone": 3}, "backbone=3 must be"),
+        ("deep", {"mix": [1, 0, 0]}, "features that read grey"),
+        ("fast", {"mix": [1, 0]}, "three weights"),
+        ([{"sampler": "patches", "probes": 4, "predictor": "lin_pcr"}], {}, "needs predictor=lin_ridge"),
         ([{"pixels": 2.5}], {}, "s1.pixels=2.5 must be a whole number"),
         ([{"sampler": "tiles", "modes": 3}], {}, "s1.modes has no meaning with sampler=tiles"),
         ([{"iterations": 0}], {}, "or converge"),

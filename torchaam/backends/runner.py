@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ from torchaam.backends.base import Backend, Trace
 from torchaam.model.cascade import Cascade, Result
 from torchaam.model.part import assignments
 from torchaam.ops.devices import rows_that_fit
-from torchaam.ops.images import Images
+from torchaam.ops.images import Images, mixed
 
 
 class Runner:
@@ -22,8 +23,9 @@ class Runner:
         self.device, self.jitters = cascade.templates.device, len(cascade.jitters)
         self._parts: list[nn.Module] = [*cascade.stages, cascade.confidence]
         self._prepared = [backend.prepare(part) for part in self._parts]
-        self.is_all_fused = all(each is not None for each in self._prepared)
-        self._pixels = max(extractor.sampler.pixels for extractor in cascade.extractors)
+        self.is_deep = cascade.encoder is not None
+        self.is_all_fused = not self.is_deep and all(each is not None for each in self._prepared)
+        self._pixels = cascade.pixels
         self._segments = [self._segments_from(first) for first in range(len(self._parts))]
 
         modules = list(cascade.modules())
@@ -43,6 +45,10 @@ class Runner:
         addresses = [held[name].data_ptr() for held, name in self._slots]
         return addresses, [*self._stages.values()], [*map(len, self._hooks)]
 
+    def pack(self, arrays: Sequence[np.ndarray]) -> Images:
+        """(H, W) and (H, W, 3) arrays, as the cascade reads them on its back end."""
+        return self.backend.pack(mixed(arrays, self.cascade.mix), self.device)
+
     def batch_size(self, tries: int = 1) -> int:
         """How many objects, each fitted `tries` times, tensor ops can take at once."""
         return max(1, rows_that_fit(self._pixels, self.device) // tries)
@@ -54,6 +60,9 @@ class Runner:
             segments = self._segments[first]
         else:  # the pins are applied between stages
             segments = [range(index, index + 1) for index in range(first, last + 1)]
+        if self.is_deep:
+            with torch.no_grad():
+                images = self.cascade.encoded(images, points)
         steps: list[Tensor] = []
         for segment in segments:
             trace = self._run_segment(segment, images, points)

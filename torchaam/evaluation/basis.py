@@ -1,5 +1,7 @@
 """The regression matrix R of a linear stage, seen as images of scale, rotation, x and y."""
 
+from typing import TypeGuard
+
 import numpy as np
 import torch
 from matplotlib import colormaps
@@ -25,8 +27,10 @@ def basis_images(stage: Stage) -> Tensor:
     return torch.nn.functional.pad(_pose_weights(stage), (0, 1))[:, stage.extractor.canvas(True)[0]]
 
 
-def has_basis(stage: Stage) -> bool:
+def has_basis(stage: object) -> TypeGuard[Stage]:
     """Whether each of the stage's weights belongs to a place in the image, so that it can be drawn."""
+    if not isinstance(stage, Stage) or stage.probes is not None:
+        return False
     return isinstance(stage.predictor, LinearPredictor) and isinstance(
         stage.extractor.feature, HOG | Intensity
     )

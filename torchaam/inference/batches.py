@@ -59,7 +59,7 @@ def load_batches(
 
 def _as_they_are(runner: Runner, images: Sequence[np.ndarray], most: int) -> Iterator[Batch]:
     for rows in spans(len(images), most):
-        yield Batch(rows, runner.backend.pack(images[rows], runner.device), None, {})
+        yield Batch(rows, runner.pack(images[rows]), None, {})
 
 
 def _shrunk_on_device(runner: Runner, images: Tensor, levels: Tensor, most: int) -> Iterator[Batch]:
@@ -68,7 +68,11 @@ def _shrunk_on_device(runner: Runner, images: Tensor, levels: Tensor, most: int)
     for rows in spans(len(images), most):
         own, factors = levels[rows], 2.0 ** levels[rows]
         pyramid = pack_pyramid(
-            images[rows].to(runner.device), upload(own, runner.device), int(own.max()), runner.colour
+            images[rows].to(runner.device),
+            upload(own, runner.device),
+            int(own.max()),
+            runner.colour,
+            runner.cascade.mix,
         )
         placements = Placements(factors, ((factors - 1) / 2)[:, None].repeat(1, 2))
         yield Batch(rows, pyramid, placements.to(runner.device), {})
@@ -80,7 +84,7 @@ def _cropped(
     stream = Cropper(_MARGIN, runner.colour, _SMALL).crops(list(images), boxes, levels)
     for rows in spans(len(images), most):
         crops = list(islice(stream, rows.stop - rows.start))
-        packed = runner.backend.pack([each.pixels for each in crops], runner.device)
+        packed = runner.pack([each.pixels for each in crops])
         is_moved = any(each.shift != (0, 0) for each in crops)
         placements = Placements.of(crops).to(runner.device) if is_moved else None
         yield Batch(rows, packed, placements, problems_of(crops, rows.start))

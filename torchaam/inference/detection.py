@@ -24,7 +24,7 @@ from torchaam.ops.devices import upload
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import enlarge
 
-_ROUND = 400  # windows taken at once; about a quarter of them lie apart, and are fitted
+_ROUND = 400  # windows taken at once, at most; about a quarter of them lie apart, and are fitted
 _HOPELESS = -2.0  # log odds below which a find is dropped, since refitting it would not make it ok
 _SAME = 0.6  # of the smaller box: objects that overlap more are one
 _ON_OBJECT = 0.35  # object sizes from a find, within which a window would only find it again
@@ -41,14 +41,15 @@ def candidates(
     """The likely objects of at least `min_size` pixels, as points to fit from."""
     height, width = image_size(image)
     finds, decoded, source = [], 0, image
+    patience = scanning.windows_to_fit(runner, detector, patience)
     for side, lattice in _octaves(detector, (height, width), min_size):
         if decoded != (factor := scanning.scan_factor(side)):
             decoded, array = factor, to_pixels(image, factor, runner.colour)
-            images, source = runner.backend.pack([array], runner.device), array if factor == 1 else image
+            images, source = runner.pack([array]), array if factor == 1 else image
         for corner in product(np.arange(0, width, side), np.arange(0, height, side)):
             place = torch.tensor([[side, *corner]], dtype=torch.float32) / factor
             poses = _ranked_windows(detector, images, scanning.sides_of([array]), lattice, place)
-            for found in _fit_in_turn(runner, images, poses, patience * scanning.tries_per_window(detector)):
+            for found in _fit_in_turn(runner, images, poses, patience):
                 finds.append(found._replace(steps=enlarge(found.steps[:, -1:], factor)))
     if not finds:
         return Request([])
@@ -104,7 +105,7 @@ def _ranked_windows(
 def _fit_in_turn(runner: Runner, images: Images, poses: Tensor, patience: int) -> Iterator[Result]:
     """Fit `poses` (W, 4) until `patience` in a row show no new object. Yields likely fits, on the CPU."""
     tried, objects, boxes, fruitless = poses[:0], poses[:0], poses[:0], 0
-    for batch in poses.split(_ROUND):
+    for batch in poses.split(min(_ROUND, 2 * patience)):
         skipped = scanning.is_near(batch, batch).triu(1).any(0) | scanning.is_near(tried, batch).any(0)
         batch = batch[~skipped & ~scanning.is_near(objects, batch, _ON_OBJECT).any(0)]
         if not len(batch):

@@ -33,9 +33,7 @@ def fit_objects(runner: Runner, request: Request) -> tuple[Result, dict[int, str
         rows = batch.rows
         run = runner.run if pinned is None else _holding(runner, batch.inward(upload(pinned[rows], device)))
         if points is None:
-            result = cascade.from_starts(
-                batch.images, batch.inward(_starts(cascade.templates, boxes[rows])), run
-            )
+            result = cascade.from_starts(batch.images, batch.inward(_starts(cascade, boxes[rows])), run)
         else:
             result = _from_points(cascade, run, batch.images, batch.inward(upload(points[rows], device)))
         results.append(batch.outward(result))
@@ -43,10 +41,11 @@ def fit_objects(runner: Runner, request: Request) -> tuple[Result, dict[int, str
     return joined(results), problems
 
 
-def _starts(templates: Tensor, boxes: np.ndarray) -> Tensor:  # (K, P, 2), (N, 4) -> (N, K, P, 2)
-    if templates.is_cpu:  # for one box, NumPy takes a third of the time that torch does
+def _starts(cascade: Cascade, boxes: np.ndarray) -> Tensor:  # (N, 4) -> (N, K, P, 2)
+    templates, aspect = cascade.templates, cascade.aspect
+    if templates.is_cpu and aspect is None:  # for one box, NumPy takes a third of the time that torch does
         return torch.from_numpy(place(templates.numpy(force=True), boxes))
-    return place(templates, upload(torch.from_numpy(boxes), templates.device))
+    return place(templates, upload(torch.from_numpy(boxes), templates.device), aspect)
 
 
 def _holding(runner: Runner, pinned: Tensor) -> Run:  # (N, P, 2)
@@ -64,6 +63,8 @@ def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> 
 
     The joint stages expect the mean shape. Fed their own results again and again, they would drift.
     """
+    if cascade.encoder is not None:  # its first stage takes only the crop from them
+        return run(images, points, 0)
     shape = cascade.shape
     afresh = cascade.from_starts(images, transform(shape.mean, shape.pose(points))[:, None], run)
     joint = next((index for index, stage in enumerate(cascade.stages) if not stage.joint), 0)

@@ -18,6 +18,7 @@ SMALLEST = 20  # pixels; a smaller object has too few for the stages' blocks
 LEAST_FRACTION = 1 / 16  # of the image's longer side, that a scan of all sizes goes down to
 APART = 0.2  # windows nearer than this to a better one, in object sizes, would end in the same fit
 _SCANNED_SIDE = 1024  # an area is halved for scanning until its longer side is under twice this
+_DEEP_REACH = 8  # times fewer windows are fitted by a deep model, whose fits are slow but reach far
 _SMALLER = 2.5  # times smaller than expected that an object may be, whatever `LEAST_FRACTION` says
 
 
@@ -58,9 +59,9 @@ def is_near(better: Tensor, poses: Tensor, within: float = APART) -> Tensor:  # 
     return torch.cdist(better, poses) < within * scale_of(better)[..., None]
 
 
-def tries_per_window(detector: Detector) -> int:
-    """How many times as many windows to fit, where several angles are scanned."""
-    return math.ceil(len(detector.angles) / 2)
+def windows_to_fit(runner: Runner, detector: Detector, count: int) -> int:
+    """`count`, but more where several angles are scanned, and fewer for a deep model."""
+    return math.ceil(count * math.ceil(len(detector.angles) / 2) / (_DEEP_REACH if runner.is_deep else 1))
 
 
 def fit_windows(runner: Runner, images: Images, poses: Tensor) -> Result:  # (N, W, 4)

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from torchaam.model.confidence import ConfidenceEstimator
-from torchaam.model.features import FeatureExtractor
+from torchaam.model.deep.encoder import Encoder
+from torchaam.model.deep.heatmaps import HeatmapStage
 from torchaam.model.part import Part
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
-from torchaam.ops.boxes import Array, box_centres, box_sizes
+from torchaam.ops.boxes import Array, box_aspects, box_centres, box_sizes
 from torchaam.ops.images import Images
 from torchaam.ops.precision import full_precision
 from torchaam.ops.pyramid import pack_pyramid, shrink_levels
@@ -42,7 +43,10 @@ def joined(results: list[Result]) -> Result:
     return results[0] if len(results) == 1 else Result(*map(torch.cat, zip(*results)))
 
 
-def place(templates: Array, boxes: Array) -> Array:  # (K, P, 2), (N, 4) -> (N, K, P, 2)
+def place(templates: Array, boxes: Array, aspect: Array | None = None) -> Array:
+    """(N, K, P, 2) starts in `boxes` (N, 4), from a cascade's `templates` (K, P, 2) and `aspect` (2,)."""
+    if aspect is not None:
+        templates = templates * (box_aspects(boxes) / aspect)[:, None, None]
     return box_centres(boxes)[:, None, None] + box_sizes(boxes)[:, None, None, None] * templates
 
 
@@ -50,20 +54,29 @@ class Cascade(Part):
     """The fitter as a plain module, for pipelines and export. It never waits for its device."""
 
     shape: ShapeModel
-    stages: list[Stage]
+    encoder: Encoder | None  # of a deep model, whose first stage is then a HeatmapStage
+    stages: list[Stage | HeatmapStage]
     confidence: ConfidenceEstimator
     templates: Tensor  # (K, P, 2): the starts in a box of size 1 at the origin, one for each angle tried
+    aspect: Tensor | None  # (2,) sides of the usual box of size 1, if starts are stretched as their box is
     jitters: Tensor  # (J, 4): poses around each start, whose fits are averaged
     resolution: float  # objects are halved until their size is under twice this, in pixels
-
-    @property
-    def extractors(self) -> list[FeatureExtractor]:
-        return [*(stage.extractor for stage in self.stages), self.confidence.extractor]
+    mix: list[float] | None  # weights of red, green and blue, if features read that sum in the place of grey
 
     @property
     def colour(self) -> bool:
-        """Whether any feature reads colour. If none does, images are decoded as grey, which is quicker."""
-        return any(extractor.feature.colour for extractor in self.extractors)
+        """Whether anything reads colour. If nothing does, images are decoded as grey, which is quicker."""
+        extractors = [getattr(part, "extractor", None) for part in [*self.stages, self.confidence]]
+        return (
+            self.encoder is not None
+            or self.mix is not None
+            or any(each.feature.colour for each in extractors if each)
+        )
+
+    @property
+    def pixels(self) -> int:
+        """The most that any part samples at once for one object."""
+        return max(getattr(part, "pixels", 1) for part in [self.encoder, *self.stages, self.confidence])
 
     def forward(
         self,
@@ -75,17 +88,23 @@ class Cascade(Part):
             boxes = boxes.float()
             levels = shrink_levels(box_sizes(boxes), self.resolution)
             factors = 2.0 ** levels.float()[:, None]
-            starts = enlarge(place(self.templates, boxes), 1 / factors[..., None, None])
-            result = self.from_starts(pack_pyramid(images, levels, colour=self.colour), starts, self.run)
+            starts = enlarge(place(self.templates, boxes, self.aspect), 1 / factors[..., None, None])
+            result = self.from_starts(
+                pack_pyramid(images, levels, colour=self.colour, mix=self.mix), starts, self.run
+            )
         points = enlarge(result.points, factors[..., None])
         return points, result.logit.sigmoid(), result.expected_error * factors
 
     def run(self, images: Images, points: Tensor, first: int = 0) -> Result:
         """Take `points` (N, P, 2) through the stages from number `first` on, and estimate the confidence."""
-        steps = [points]
+        steps, images = [points], self.encoded(images, points)
         for stage in list(self.stages)[first:]:
             steps.append(stage(images, steps[-1]))
         return Result(torch.stack(steps, 1), *self.confidence(images, steps[-1]))
+
+    def encoded(self, images: Images, points: Tensor) -> Images:  # (N, P, 2)
+        """The images as the stages read them: for a deep model, with its maps of a crop around `points`."""
+        return images if self.encoder is None else self.encoder(images, points)
 
     def from_starts(self, images: Images, starts: Tensor, run: Run) -> Result:  # (N, K, P, 2)
         """Fit from every start and jitter, and average the fits that agree with the most confident."""
@@ -101,5 +120,8 @@ class Cascade(Part):
         best, ends = steps[objects, logit.argmax(1)], steps[:, :, -1]
         gaps = (ends - best[:, -1:]).square().sum(-1).mean(-1)
         gaps = gaps / (scale_of(self.shape.pose(best[:, -1:])) * _AGREEMENT).square()
-        mean = run(images, (ends * (-gaps).softmax(1)[..., None, None]).sum(1), len(self.stages))
+        points = (ends * (-gaps).softmax(1)[..., None, None]).sum(1)
+        if self.encoder is not None:  # the confidence needs a new crop, which the stages may as well use
+            return run(images, points, 0)
+        mean = run(images, points, len(self.stages))
         return mean._replace(steps=torch.cat([best[:, :-1], mean.steps], 1))

@@ -32,6 +32,10 @@ class ConfidenceEstimator(Part):
     error_weights: Tensor  # (5,): of the local and the overall evidence, for the log error in object sizes
     error_bias: Tensor  # (P,)
 
+    @property
+    def pixels(self) -> int:
+        return self.extractor.sampler.pixels
+
     def forward(self, images: Images, points: Tensor) -> tuple[Tensor, Tensor]:
         """The (N,) log odds that each fit of `points` (N, P, 2) is good, and (N, P) expected errors."""
         pose = self.shape.pose(points)

@@ -11,9 +11,16 @@ from torchaam.model.features import FeatureExtractor
 from torchaam.model.part import Part
 from torchaam.ops.devices import upload
 from torchaam.ops.images import BlockGrid, Images
-from torchaam.ops.similarity import rotation, turn
+from torchaam.ops.similarity import angle_of, rotation, scale_of, turn
 
 SIZE_STEP = 2**0.25  # between scanned sizes; the cascade corrects half of it with ease
+_MOST_FOR_SIZE, _MOST_FOR_OTHERS = 6.0, 3.0  # log odds (tuned)
+
+
+def relative_poses(poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) width and height -> (N, 4)
+    """The log size over the root of the image's area, the place over its sides, and the angle."""
+    size = (scale_of(poses) / sides.prod(1).sqrt()).log()
+    return torch.cat([size[:, None], poses[:, 2:] / sides, angle_of(poses)[:, None]], 1)
 
 
 class Lattice(NamedTuple):
@@ -32,6 +39,7 @@ class Detector(Part):
     angles: Tensor  # (K,) radians
     sizes: Tensor  # (2,): the least and greatest object size to expect, over the image's longer side
     usual: Tensor  # (4,): the usual pose; its scale over the longer side, its place over width and height
+    prior: Tensor | None  # (2, 4): the mean and standard deviation of `relative_poses` in training
 
     def lattice(self, extent: tuple[float, float], smallest: float, largest: float) -> Lattice:
         """The windows in an area of width and height `extent`, for objects of these sizes."""
@@ -39,6 +47,16 @@ class Detector(Part):
         layout = tuple(torch.cat([tiles.centres[0], self.pitch, tiles.sides]).tolist())
         rows, angles = tiles.count // self.columns, tuple(self.angles.tolist())
         return _lattice(layout, self.columns, rows, angles, extent, smallest, largest, self.weights.device)
+
+    def surprise(self, poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) -> (N,)
+        """The log odds against an object with this pose in an image of this width and height.
+
+        Each term is bounded, so a clear object is still found at any size and place.
+        """
+        if self.prior is None:
+            return torch.zeros_like(poses[:, 0])
+        terms = ((relative_poses(poses, sides) - self.prior[0]) / self.prior[1]).square() / 2
+        return terms[:, 0].clamp(max=_MOST_FOR_SIZE) + terms[:, 1:].clamp(max=_MOST_FOR_OTHERS).sum(1)
 
     def pixels(self, lattice: Lattice) -> int:
         """How many are sampled in a scan of one image."""

@@ -1,6 +1,6 @@
 """What is seen at a sampler's positions. A feature turns each block's pixels into a vector."""
 
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -8,18 +8,24 @@ from torch import Tensor, nn
 from torchaam.model.part import Part
 from torchaam.model.samplers import Sampler, WarpSampler
 from torchaam.model.texture import TextureModel
-from torchaam.ops.gradients import DIRECTIONS, TINY, histograms, tent_weights
-from torchaam.ops.images import Images
+from torchaam.ops.gradients import DIRECTIONS, ON_EDGE, TINY, histograms, tent_weights
+from torchaam.ops.images import BlockGrid, Images, Positions
+from torchaam.ops.maps import MappedImages
 
 
 class Feature(Part):
-    """`forward` takes (N, B, C, H, W) pixels, in the images' own range, to (N, B, F)."""
+    """`forward` takes what `read` gives to (N, B, F)."""
 
-    colour: ClassVar[bool] = False  # whether C is 3, for RGB, or else 1, for grey
+    colour: ClassVar[bool] = False  # whether it reads RGB, or else grey
+    mapped: ClassVar[bool] = False  # whether it reads a backbone's maps
+
+    def read(self, images: Images, positions: Positions) -> tuple[Tensor, ...]:
+        """(N, B, C, H, W) pixels, in the images' own range."""
+        return (images.read(positions, self.colour),)
 
     def layout(self, sampler: Sampler) -> Tensor:
         """(channels, H, W): a block's F values as an image for Haar-like features. F stands for a gap."""
-        raise NotImplementedError
+        return torch.arange(cast(int, self.size), device=next(sampler.buffers()).device)[:, None, None]
 
 
 class Intensity(Feature):
@@ -36,23 +42,49 @@ class Intensity(Feature):
 
 
 class HOG(Feature):
-    """Gradients in eight directions, pooled into `cells` × `cells` cells."""
+    """Gradients in eight directions, pooled into `cells` × `cells` cells.
+
+    A cell beyond the image's edge shows nothing. Given `usual`, it takes its mean value in training, which
+    a linear predictor treats as no evidence. Otherwise it sees the edge's pixels repeated.
+    """
 
     samples: int  # along a block's side
     cells: int
-    floor: float = 0.5  # of the object's mean gradient energy, added to each block's before dividing by it
+    floor: float  # of the object's mean gradient energy, added to each block's before dividing by it
+    usual: Tensor | None  # (B, F)
 
     def __post_init__(self) -> None:
         if not 2 <= self.cells < self.samples <= 65:
             raise ValueError(f"HOG needs 2 <= cells < samples <= 65, not {self.cells} and {self.samples}")
         self.pooling = torch.from_numpy(tent_weights(self.samples, self.cells))
 
+    @classmethod
+    def of(cls, samples: int, cells: int, floor: float = 0.5) -> "HOG":
+        return cls(samples, cells, floor, None)
+
     @property
     def size(self) -> int:
         return self.cells**2 * DIRECTIONS
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return histograms(pixels[:, :, 0], self.pooling, self.floor)
+    def read(self, images: Images, positions: Positions) -> tuple[Tensor, ...]:
+        pixels = images.read(positions)
+        return (pixels,) if self.usual is None else (pixels, self.in_view(images, positions))
+
+    def in_view(self, images: Images, positions: Positions) -> Tensor:
+        """(N, B, cells × cells): the share of each cell that lies in the image."""
+        assert isinstance(positions, BlockGrid)
+        centres = positions.shrunk(self.cells).dense()
+        insets = images.inset(centres.flatten(1, 3)).unflatten(1, (centres.shape[1], -1))
+        pitch = positions.blocks[:, :, 1].norm(dim=2, keepdim=True) / self.cells
+        shares = insets / pitch + ON_EDGE
+        return torch.where(shares > 0, shares, 0).clamp(max=1)
+
+    def forward(self, pixels: Tensor, in_view: Tensor | None = None) -> Tensor:
+        features = histograms(pixels[:, :, 0], self.pooling, self.floor, in_view)
+        if self.usual is None or in_view is None:
+            return features
+        shares = in_view[..., None].expand(-1, -1, -1, DIRECTIONS).flatten(2)
+        return features * shares + self.usual * (1 - shares)
 
     def layout(self, sampler: Sampler) -> Tensor:
         index = torch.arange(self.size, device=self.pooling.device)
@@ -70,8 +102,25 @@ class ModuleFeature(Feature):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.module(standardised(pixels).flatten(0, 1)).reshape(-1, pixels.shape[1], self.size)
 
-    def layout(self, sampler: Sampler) -> Tensor:
-        return torch.arange(self.size, device=next(sampler.buffers()).device)[:, None, None]
+
+class DeepFeature(Feature):
+    """A block's HOG, and then the backbone's maps at its centre."""
+
+    mapped: ClassVar[bool] = True
+
+    hog: HOG
+    channels: int  # of all maps
+
+    @property
+    def size(self) -> int:
+        return self.hog.size + self.channels
+
+    def read(self, images: Images, positions: Positions) -> tuple[Tensor, ...]:
+        assert isinstance(images, MappedImages) and isinstance(positions, BlockGrid)
+        return images.describe(self.hog, positions), images.sample_maps(positions.blocks[:, :, 0])
+
+    def forward(self, histograms: Tensor, maps: Tensor) -> Tensor:  # (N, B, F), (N, B, C)
+        return torch.cat([histograms, maps], 2)
 
 
 class FeatureExtractor(Part):

@@ -31,6 +31,7 @@ class Part(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         global _assignments
         if isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
+            vars(self).pop(name, None)  # it may have been None
             self.register_buffer(name, value.contiguous())
         elif isinstance(value, list) and value and isinstance(value[0], nn.Module):
             super().__setattr__(name, nn.ModuleList(value))

@@ -12,12 +12,17 @@ from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import turn
 
+SHARPNESS = 10.0  # of the softmax over the probes' matches, which lie from 0 to 1 (tuned)
+
 
 class Stage(Part):
     """A joint stage predicts pose and shape parameters from all blocks, and `update` holds their basis.
 
     In a patch stage each landmark's block votes for that landmark's step. `update` weighs all votes
     against the shape's deviation from the mean, and so acts as the shape prior.
+
+    A landmark that may lie beyond its patch's reach is sought with `probes`: its patch is also placed at
+    these offsets, and predicts how well it matches there. The best match has most of the vote.
     """
 
     shape: ShapeModel
@@ -25,6 +30,7 @@ class Stage(Part):
     joint: bool
     predictor: Predictor
     update: LinearPredictor  # one block, to the 2P steps in the mean shape's frame
+    probes: Tensor | None  # (K, P, 2), in the mean shape's frame
     iterations: int = 1
     tolerance: float = 0.0  # an object stops once its RMS step is below this, in object sizes
 
@@ -32,11 +38,12 @@ class Stage(Part):
         moving = torch.ones_like(points[:, :1, :1], dtype=torch.bool)
         for _ in range(self.iterations):
             pose = self.shape.pose(points)
-            features = self.extractor(images, points, pose)
             if self.joint:
-                evidence = self.predictor(features.flatten(1)[:, None]).flatten(1)
+                evidence = self.predictor(self.extractor(images, points, pose).flatten(1)[:, None])
             else:
-                evidence = torch.cat([self.predictor(features), self.shape.deviation(points, pose)], 1)
+                evidence = torch.cat(
+                    [self.votes(images, points, pose), self.shape.deviation(points, pose)], 1
+                )
             step = self.update(evidence.flatten(1)[:, None])[:, 0].unflatten(1, (-1, 2))
             points = torch.where(moving, points + turn(step, pose), points)
             if self.tolerance:
@@ -45,6 +52,22 @@ class Stage(Part):
                 if points.is_cpu and not torch.compiler.is_compiling() and not moving.any():
                     break
         return points
+
+    def votes(self, images: Images, points: Tensor, pose: Tensor) -> Tensor:  # (N, P, 2), (N, 4)
+        """(N, P, 2): each landmark's own step, in the mean shape's frame."""
+        if self.probes is None:
+            return self.predictor(self.extractor(images, points, pose))
+        count = self.probes.shape[0]
+        owner = torch.arange(points.shape[0], device=points.device)[:, None].expand(-1, count).flatten()
+        probed = (points[:, None] + turn(self.probes, pose[:, None])).flatten(0, 1)
+        outputs = self.predictor(self.extractor(images.select(owner), probed, pose[owner]))
+        outputs = outputs.unflatten(0, (-1, count))
+        return ((outputs[..., :2] + self.probes) * (SHARPNESS * outputs[..., 2:]).softmax(1)).sum(1)
+
+    @property
+    def pixels(self) -> int:
+        """How many are sampled at once for one object."""
+        return self.extractor.sampler.pixels * (1 if self.probes is None else len(self.probes))
 
     def collapsed(self) -> "Stage":
         """The same stage with the texture model's projection folded into R, where both are linear."""

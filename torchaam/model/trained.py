@@ -23,6 +23,7 @@ class TrainedModel(Part):
     mirror: list[int] | None  # which landmark each becomes in a mirror image, if training mirrored
     config: dict[str, Any]
     seed: int
+    held_out_error: Tensor | None  # (P,) in object sizes, on training images that a cascade had not seen
 
     @property
     def shape(self) -> ShapeModel:

@@ -24,6 +24,11 @@ def box_sizes(boxes: Array) -> Array:  # (..., 4) -> (...)
     return ((width * width + height * height) * 0.5) ** 0.5
 
 
+def box_aspects(boxes: Array) -> Array:  # (..., 4) -> (..., 2)
+    """Width and height over the size. A side under a third counts as that: it is mostly noise."""
+    return ((boxes[..., 2:] - boxes[..., :2]) / box_sizes(boxes)[..., None]).clip(1 / 3)
+
+
 def overlaps(
     first: Tensor,  # (..., A, 4)
     second: Tensor,  # (..., B, 4)

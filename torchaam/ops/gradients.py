@@ -6,6 +6,10 @@ from torch import Tensor
 
 DIRECTIONS = 8
 TINY = 1e-20  # added to a divisor, so that a blank image gives zeros
+LEAST_SHARE = 1e-3  # of a block that counts as in view, to divide by
+# A cell whose centre lies on the image's edge counts as this much in view. It is over a half since the
+# repeated edge pixels still continue what crosses the edge (tuned).
+ON_EDGE = 0.75
 
 
 def tent_weights(samples: int, cells: int) -> np.ndarray:
@@ -32,13 +36,21 @@ def histograms(
     pixels: Tensor,  # (N, B, samples, samples)
     pooling: Tensor,  # (cells, samples - 1)
     floor: float,
+    in_view: Tensor | None = None,  # (N, B, cells × cells): the share of each cell that lies in the image
 ) -> Tensor:
     """(N, B, cells × cells × 8) square roots of the pooled gradients.
 
     Each block is divided by its gradient energy plus `floor` times the mean energy of the object's
     blocks. So neither the gain nor the offset of the intensities matters, and flat blocks stay near zero.
+    Only what is in view counts towards an energy.
     """
     rows = pooling @ directions(pixels).flatten(-2)
     pooled = (pooling @ rows.unflatten(-1, (-1, DIRECTIONS))).flatten(2)
-    energy = pooled.sum(-1, keepdim=True)
-    return (pooled * (pooled.shape[-1] / (energy + floor * energy.mean(1, keepdim=True) + TINY))).sqrt()
+    size = pooled.shape[-1]
+    if in_view is None:
+        energy = pooled.sum(-1, keepdim=True)
+        return (pooled * (size / (energy + floor * energy.mean(1, keepdim=True) + TINY))).sqrt()
+    energy = (pooled.unflatten(2, (-1, DIRECTIONS)).sum(3) * in_view).sum(2, keepdim=True)
+    share = in_view.mean(2, keepdim=True).clamp(min=LEAST_SHARE)
+    mean = energy.sum(1, keepdim=True) / share.sum(1, keepdim=True)
+    return (pooled * (size / (energy / share + floor * mean + TINY))).clamp(max=size).sqrt()

@@ -22,6 +22,11 @@ class BlockGrid(NamedTuple):
     blocks: Tensor  # (N, B, 3, 2): each block's centre, and the vectors along its width and height
     samples: int  # along a side
 
+    def shrunk(self, samples: int) -> "BlockGrid":
+        """The centres of `samples` × `samples` cells that fill each block."""
+        axes = self.blocks[:, :, 1:] * ((samples - 1) / samples)
+        return BlockGrid(torch.cat([self.blocks[:, :, :1], axes], 2), samples)
+
     def dense(self) -> Tensor:
         """(N, B, samples, samples, 2)."""
         steps = torch.arange(self.samples, device=self.blocks.device, dtype=self.blocks.dtype)
@@ -51,13 +56,30 @@ class Images(ABC):
     def sample(self, positions: Tensor, plane: int = 0) -> Tensor:  # (N, M, 2) -> (N, M)
         """Bilinear samples. Any position, NaN included, is clamped into the image."""
 
-    def describe(self, feature: Any, positions: Positions) -> Tensor:
-        """(N, B, F): what a `Feature` makes of the pixels at `positions`. A back end may fuse the two."""
+    @abstractmethod
+    def inset(self, positions: Tensor) -> Tensor:  # (N, M, 2) -> (N, M)
+        """How many pixels inside the image's nearest edge each position lies; negative outside."""
+
+    @property
+    def plain(self) -> "Images":
+        """The back end's own images, without anything that was attached to them."""
+        return self
+
+    def read(self, positions: Positions, colour: bool = False) -> Tensor:
+        """(N, B, C, H, W) pixels. With `colour` C is 3, and a grey image has three equal channels."""
         dense = positions.dense() if isinstance(positions, BlockGrid) else positions
-        planes = (1, 2, 3) if feature.colour and self.has_colour else (0,)
+        planes = (1, 2, 3) if colour and self.has_colour else (0,)
         pixels = [self.sample(dense.flatten(1, 3), plane).reshape(dense.shape[:-1]) for plane in planes]
         stacked = torch.stack(pixels, 2) if len(pixels) > 1 else pixels[0][:, :, None]
-        return feature(stacked.expand(-1, -1, 3, -1, -1) if feature.colour else stacked)
+        return stacked.expand(-1, -1, 3, -1, -1) if colour else stacked
+
+    def describe(self, feature: Any, positions: Positions) -> Tensor:
+        """(N, B, F): a `Feature` at `positions`. A back end may fuse its reading and its `forward`."""
+        return feature(*feature.read(self, positions))
+
+
+def inset_of(positions: Tensor, sizes: Tensor) -> Tensor:  # (N, M, 2), (N, 2) height and width -> (N, M)
+    return torch.minimum(positions, sizes.flip(1)[:, None] - 1 - positions).amin(2)
 
 
 @dataclass(frozen=True)
@@ -90,6 +112,9 @@ class PackedImages(Images):
     def viewed(self, views: Tensor) -> "PackedImages":
         return replace(self, views=views)
 
+    def inset(self, positions: Tensor) -> Tensor:
+        return inset_of(positions if self.views is None else positions @ self.views.mT, self.table[:, 0, 1:3])
+
     def sample(self, positions: Tensor, plane: int = 0) -> Tensor:
         if self.views is not None:
             positions = positions @ self.views.mT
@@ -104,6 +129,15 @@ class PackedImages(Images):
         x, y = x - left, y - top
         upper, lower = a + (b - a) * x, c + (d - c) * x
         return upper + (lower - upper) * y
+
+
+def mixed(arrays: Sequence[np.ndarray], mix: Sequence[float] | None) -> Sequence[np.ndarray]:
+    """With a `mix`, each (H, W, 3) array as the (H, W) sum of its red, green and blue with those weights."""
+    return (
+        arrays
+        if mix is None
+        else [each @ np.array(mix, np.float32) if each.ndim == 3 else each for each in arrays]
+    )
 
 
 def split_planes(arrays: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], Any]:

@@ -1,8 +1,10 @@
-"""Two pieces of linear algebra that torch offers only in awkward forms."""
+"""Pieces of linear algebra that torch offers only in awkward forms."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_NEWTON_STEPS = 24  # enough for any matrix that float32 can invert to three digits
 
 
 def sparse_product(
@@ -12,12 +14,31 @@ def sparse_product(
 ) -> Tensor:
     """(N, M, ...): weighted sums of a few of the values each."""
     # With the batch as columns, each term is one contiguous row.
-    table = values.transpose(0, 1).flatten(1).contiguous()
-    if torch.compiler.is_exporting():  # ONNX would run embedding_bag as a loop
-        sums = (table[index] * weights[..., None]).sum(1)
-    else:
-        sums = F.embedding_bag(index, table, per_sample_weights=weights, mode="sum")
+    sums = weighted_rows(values.transpose(0, 1).flatten(1).contiguous(), index, weights)
     return sums.unflatten(1, (values.shape[0], *values.shape[2:])).transpose(0, 1)
+
+
+def weighted_rows(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:  # (V, D), (M, T), (M, T)
+    """(M, D): weighted sums of a few of the table's rows each."""
+    if torch.compiler.is_exporting():  # ONNX would run embedding_bag as a loop
+        return (table[index] * weights[..., None]).sum(1)
+    return F.embedding_bag(index, table, per_sample_weights=weights.to(table.dtype), mode="sum")
+
+
+def invert_positive(matrix: Tensor) -> Tensor:  # (..., F, F) positive definite
+    identity = torch.eye(matrix.shape[-1], device=matrix.device)
+    if not torch.compiler.is_exporting():
+        return solve_positive(matrix, identity)
+    # ONNX has no factorisation. Each Newton-Schulz step doubles the condition number that has converged.
+    inverse = identity / (matrix * identity).sum((-2, -1), keepdim=True)
+    for _ in range(_NEWTON_STEPS):
+        inverse = inverse @ (2 * identity - matrix @ inverse)
+    return inverse
+
+
+def invert_2x2(matrix: Tensor) -> Tensor:  # (..., 2, 2)
+    a, b, c, d = matrix.flatten(-2).unbind(-1)
+    return (torch.stack([d, -b, -c, a], -1) / (a * d - b * c)[..., None]).unflatten(-1, (2, 2))
 
 
 def solve_positive(matrix: Tensor, right: Tensor) -> Tensor:  # (..., F, F) positive definite, (..., F, O)

@@ -21,10 +21,14 @@ def pack_pyramid(
     levels: Tensor,  # (N,): each image is shrunk by 2 ** level
     deepest: int = DEEPEST,
     colour: bool = False,
+    mix: list[float] | None = None,  # of red, green and blue, in the place of all planes
 ) -> PackedImages:
     """A pixel is the mean of a block, as when a file is decoded. (kornia's `pyrdown` blurs and shifts.)"""
+    is_colour = batch.ndim == 4 and batch.shape[1] > 1
+    if mix is not None and is_colour:
+        batch, is_colour = torch.stack([batch[:, k] * weight for k, weight in enumerate(mix)]).sum(0), False
     planes = to_grey(batch)[:, None]
-    if colour and batch.ndim == 4 and batch.shape[1] > 1:
+    if colour and is_colour:
         planes = torch.cat([planes, batch[:, :3].to(planes.dtype)], 1)
     count, depth, height, width = planes.shape
     index = torch.arange(count * depth, device=batch.device).view(count, depth)

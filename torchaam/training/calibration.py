@@ -4,7 +4,6 @@ It learns from trial fits by the held-out cascades: from good boxes, from poor o
 and on negatives, which are images of noise.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,13 +11,11 @@ import torch
 from torch import Tensor
 
 from torchaam.model.confidence import ConfidenceEstimator, evidence
-from torchaam.model.predictors import LinearPredictor
-from torchaam.ops.similarity import rotation, scale_of, transform
+from torchaam.ops.similarity import transform, untransform
 from torchaam.training.cascade import CascadeTrainer, advance
-from torchaam.training.extractors import hog_patches
-from torchaam.training.predictors.moments import Batch, accumulate, held_out
+from torchaam.training.extractors import hog_patches, learn_usual
+from torchaam.training.predictors.moments import held_out
 from torchaam.training.predictors.problem import StageProblem
-from torchaam.training.predictors.regression import least_squares
 from torchaam.training.samples.views import Samples, misses
 
 _TRIALS = 3000
@@ -26,6 +23,7 @@ _SIDE, _ENOUGH = 0.2, 20  # a patch's side in object sizes, where there are so m
 _RIDGE = 0.2  # tuned
 # A fit has failed when its error is so many times the typical one, and at least so many object sizes.
 _FAILED, _LEAST_FAILURE = 3.0, 0.04
+_NUDGE = 0.03  # of the pose, in object sizes, so that trials on one distractor differ
 _WORST = 0.5  # object sizes; a larger error counts as this
 # What passing a fit on a negative or on the background costs, against other mistakes. They are high since a
 # search keeps the best of many tries, and were raised until no blank or noise image passed one.
@@ -38,11 +36,12 @@ _OPTIMISM = 1.12
 class _Trials(NamedTuple):
     samples: Samples
     starts: Tensor  # (n, P, 2)
-    ordinary: Tensor  # (n,): whether the start is as good as a detector's box
+    ordinary: Tensor  # (n,): whether the start is as good as a detector's box, and the image as it was given
     negative: Tensor  # (n,): whether the image is a negative
 
 
-def train_confidence(trainer: CascadeTrainer) -> ConfidenceEstimator:
+def train_confidence(trainer: CascadeTrainer) -> tuple[ConfidenceEstimator, Tensor]:
+    """The estimator, and each landmark's (P,) mean held-out error from good boxes, in object sizes."""
     shape, processes = trainer.shape, trainer.processes
     trials, points, ordinary, negative = _draw_trials(trainer)
     for stages in trainer.stages:
@@ -56,12 +55,10 @@ def train_confidence(trainer: CascadeTrainer) -> ConfidenceEstimator:
     # learnt where the trials ended.
     near = _patch_problem(trainer)
     ends = replace(near, samples=trials, starts=points)
+    learn_usual(ends)  # so that a patch beyond the image's edge counts neither for a fit nor against it
     matches = (-(errors / limit).square() / 2).exp()[..., None]
     match_batches = (batch._replace(targets=matches[batch.rows]) for batch in ends.batches())
-    predictors = [
-        LinearPredictor(torch.cat([step.R, match.R], 2), torch.cat([step.bias, match.bias], 1))
-        for step, match in zip(_ridge(near.batches(), near), _ridge(match_batches, near))
-    ]
+    predictors = near.steps_and_matches(near.batches(), match_batches, near.ridge(_RIDGE))
     outputs = torch.cat([held_out(predictors, batch.fold)(batch.features) for batch in ends.batches()])
 
     cost = torch.where(negative, _NEGATIVE_COST, torch.where(mean_errors > _WORST / 2, _LOST_COST, 1.0))
@@ -69,47 +66,56 @@ def train_confidence(trainer: CascadeTrainer) -> ConfidenceEstimator:
     local, overall, errors, labelled = (processes.cat(each).cpu().double().nan_to_num() for each in columns)
     good, ordinary, cost = (processes.cat(each).cpu() for each in (mean_errors < limit, ordinary, cost))
     weights = _logistic(overall, good, cost), *_log_errors(local, overall, errors, labelled, good, ordinary)
-    return ConfidenceEstimator(shape, near.extractor, predictors[0], *(each.to(points) for each in weights))
+    estimator = ConfidenceEstimator(
+        shape, near.extractor, predictors[0], *(each.to(points) for each in weights)
+    )
+    counted = labelled * ordinary[:, None] + 1e-9
+    return estimator, ((errors * counted).sum(0) / counted.sum(0)).to(points)
 
 
 def _patch_problem(trainer: CascadeTrainer) -> StageProblem:
     # Where there are few landmarks, each has to see more for the same evidence.
     wider = max(1.0, _ENOUGH / len(trainer.shape.mean)) ** 0.7
     side, cells = trainer.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
-    problem = trainer.patch_problem(hog_patches(trainer.shape, side, 3 * cells, cells), side)
+    problem = trainer.patch_problem(
+        hog_patches(trainer.shape, side, 3 * cells, cells, trainer.map_channels), side
+    )
     return problem.thinned(_TRIALS // trainer.processes.size)
 
 
 def _draw_trials(trainer: CascadeTrainer) -> _Trials:
     """Of 21 trials, 8 start from a good box, 5 from a poor one, 5 beside the object and 3 on a negative."""
-    samples, random, shape = (
-        trainer.samples.thinned(_TRIALS // trainer.processes.size),
-        trainer.perturber,
-        trainer.shape,
-    )
-    count, crops = len(samples), samples.crops
-    kind = torch.arange(count, device=random.device) % 21  # odd, so that each kind is also mirrored
+    rows, random = trainer.samples.every(_TRIALS // trainer.processes.size), trainer.perturber
+    samples = trainer.samples.select(rows)
+    kind = torch.arange(len(rows), device=random.device) % 21  # odd, so that each kind is also mirrored
     ordinary, lost, negative = kind < 8, kind >= 13, kind >= 18
     spread = torch.where(ordinary, 0.6, 2.5)[:, None]
     starts = random.box_starts(samples.truth, trainer.initialiser, 0.0, spread=spread)
-    pose = shape.pose(samples.truth)
-    size = scale_of(pose)[:, None]
-    beside = torch.cat([pose[:, :2] * (0.7 * random.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
-    distance = size * (0.7 + 0.35 * random.uniform(count, 1))
-    beside[:, 2:] += distance * rotation(torch.pi * random.uniform(count))
-    # 35 to 140 pixels large, in the middle of a negative's 256.
-    centred = torch.cat(
-        [pose[:, :2] / size * 70 * (0.7 * random.uniform(count, 1)).exp(), 128 + 0 * pose[:, 2:]], 1
+    usual = ordinary & samples.original.to(random.device)
+    if trainer.deep is None:
+        samples, poses = samples.off_object(negative, random)
+        starts = torch.where(lost[:, None, None], transform(trainer.shape.mean, poses), starts)
+        return _Trials(samples, starts, usual, negative)
+
+    # A backbone is too slow for new crops, so these trials begin after its heatmaps: at a view's own
+    # result, near the object in that view, or at the result on one of the fold's few distractors.
+    distractors = trainer.deep.distractors
+    each = len(distractors) // distractors.fold_count
+    chosen = samples.folds.to(random.device) * each + random.below(each, len(rows))
+    nudges = _NUDGE * random.normal(len(rows), 4)
+    nudges[:, 0] += 1
+    found = trainer.deep.distractor_points[chosen]
+    pose = trainer.shape.pose(found)
+    found = transform(transform(untransform(found, pose), nudges), pose)
+    starts = torch.where(ordinary[:, None, None], trainer.deep.points[rows], starts)
+    samples = replace(
+        samples,
+        sources=torch.where(lost, distractors.sources[chosen], samples.sources),
+        views=torch.where(lost[:, None, None], distractors.views[chosen], samples.views),
+        truth=torch.where(lost[:, None, None], distractors.truth[chosen], samples.truth),
     )
-    starts[lost] = transform(shape.mean, torch.where(negative[:, None], centred, beside))[lost]
-    sources = torch.where(negative, len(crops.points) + random.below(crops.negatives, count), samples.sources)
-    views = torch.where(negative[:, None, None], torch.eye(2, device=random.device), samples.views)
-    return _Trials(replace(samples, sources=sources, views=views), starts, ordinary, negative)
-
-
-def _ridge(batches: Iterable[Batch], problem: StageProblem) -> list[LinearPredictor]:
-    moments = accumulate(batches, problem.samples.fold_count, problem.processes)
-    return moments.predictors(least_squares(moments.regularised(problem.ridge(_RIDGE))))
+    on_negative = lost & trainer.deep.on_negative[chosen]
+    return _Trials(samples, torch.where(lost[:, None, None], found, starts), usual, on_negative)
 
 
 def _logistic(inputs: Tensor, good: Tensor, cost: Tensor) -> Tensor:  # (n, D), (n,), (n,)

@@ -19,10 +19,12 @@ from torchaam.model.stage import Stage
 from torchaam.ops.pca import principal_components
 from torchaam.ops.similarity import scale_of
 from torchaam.training.config import ModelConfig, StageConfig
+from torchaam.training.deep.start import DeepStart
 from torchaam.training.distributed import ProcessGroup
-from torchaam.training.extractors import build_extractor, learn_texture
-from torchaam.training.predictors.learning import learn
+from torchaam.training.extractors import build_extractor, learn_texture, learn_usual
+from torchaam.training.predictors.learning import learn, ridge_of
 from torchaam.training.predictors.moments import held_out
+from torchaam.training.predictors.probing import learn_probes
 from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.predictors.voting import learn_updates
 from torchaam.training.samples.initialiser import BoxInitialiser
@@ -35,6 +37,8 @@ _PATCH_POWER = 0.6  # and grows with this power of the error (tuned)
 _LEAST_PATCH = 8  # pixels; a smaller patch holds too few gradients
 _LONGEST_VOTE = 0.15  # of a patch's side, as far as its features change linearly (tuned)
 _LONGEST_JOINT = 2.5  # times the median update (tuned)
+_PROBED = 600  # samples that the update of a stage with probes is learnt from
+_MOST_MAPPED = 200  # landmarks; the sums of patches with maps take 3 MB for each
 _CONVERGED, _MOST_ITERATIONS = 0.002, 20  # what `iterations: converge` means; the step is in object sizes
 
 
@@ -50,63 +54,109 @@ class CascadeTrainer:
     perturber: Perturber
     processes: ProcessGroup
     seed: int
+    deep: DeepStart | None = None
     stages: list[list[Stage]] = field(default_factory=list)  # for each: the stage, then one per fold
 
     def __post_init__(self) -> None:
-        config = self.config
-        self.points = self.perturber.box_starts(
-            self.samples.truth, self.initialiser, config.reshape, config.around
-        )
+        truth, config = self.samples.truth, self.config
+        if self.deep is None:
+            self.points = self.perturber.box_starts(truth, self.initialiser, config.reshape, config.around)
+        else:
+            self.points = self.deep.points
         self.unseen = self.points  # where the cascades that did not train on each sample have taken it
 
     def add(self, config: StageConfig) -> None:
         problem = self.problem(config)
-        stages = self.stages_of(problem, learn(problem, config.predictor), config)
+        if config.probes > 1:
+            side, ridge = self._side(config), ridge_of(problem, config.predictor)
+            probes, predictors = learn_probes(
+                problem, self.errors(), side, config.probes, ridge, self.perturber
+            )
+            stages = self.stages_of(problem.thinned(_PROBED), list(predictors), config, probes)
+        else:
+            stages = self.stages_of(problem, learn(problem, config.predictor), config)
+        moved = advance(stages, self.samples, self.unseen)
+        if self.config.damping and config.iterations == 1:
+            stages, moved = self._damped(stages, moved)
         self.stages.append(stages)
-        self.unseen = advance(stages, self.samples, self.unseen)
         differs = problem.joint and len(stages) > 1
-        self.points = advance(stages[:1], self.samples, self.points) if differs else self.unseen
+        self.unseen, self.points = moved, advance(stages[:1], self.samples, self.points) if differs else moved
 
     def problem(self, config: StageConfig) -> StageProblem:
-        joint, side = config.sampler != "patches", config.size
-        if not joint:
-            side = self.patch_side(side * (self.typical_error() / _USUAL_ERROR) ** _PATCH_POWER)
-        extractor = build_extractor(self.shape, config, side)
+        side = self._side(config)
+        extractor = build_extractor(self.shape, config, side, self.map_channels)
         if config.input == "residual":
             extractor.texture = learn_texture(self.shape, extractor, self.samples, self.processes)
-        return self._joint_problem(extractor, config.modes) if joint else self.patch_problem(extractor, side)
+        is_joint = config.sampler != "patches"
+        problem = (
+            self._joint_problem(extractor, config.modes) if is_joint else self.patch_problem(extractor, side)
+        )
+        learn_usual(problem)
+        return problem
 
     def stages_of(
-        self, problem: StageProblem, predictors: list[Predictor], config: StageConfig
+        self,
+        problem: StageProblem,
+        predictors: list[Predictor],
+        config: StageConfig,
+        probes: Tensor | None = None,
     ) -> list[Stage]:
-        if problem.basis is None:
-            updates = learn_updates(problem, predictors)
-        else:
-            basis = LinearPredictor(problem.basis[None], torch.zeros_like(problem.basis[:1]))
-            updates = [basis] * len(predictors)
         limits = (
             (_MOST_ITERATIONS, _CONVERGED) if config.iterations == "converge" else (config.iterations, 0.0)
         )
-        return [
-            Stage(self.shape, problem.extractor, problem.joint, *pair, *limits).collapsed()
-            for pair in zip(predictors, updates)
+        basis = self.shape.pose_basis() if problem.basis is None else problem.basis
+        update = LinearPredictor(basis[None], torch.zeros_like(basis[:1]))  # a patch stage's is learnt below
+        stages = [
+            Stage(self.shape, problem.extractor, problem.joint, predictor, update, probes, *limits)
+            for predictor in predictors
         ]
+        if not problem.joint:
+            for stage, update in zip(stages, learn_updates(problem, stages, self.config.vote_noise)):
+                stage.update = update
+        return [stage.collapsed() for stage in stages]
+
+    @property
+    def map_channels(self) -> int:
+        """Of all the backbones' maps, which patches read beside their HOG."""
+        if self.deep is None or len(self.shape.mean) > _MOST_MAPPED:
+            return 0
+        return sum(len(projection.bias) for projection in self.deep.encoder.projections)
 
     def median(self, values: Tensor) -> float:
         return self.processes.mean(values.median()).item()
 
+    def errors(self) -> Tensor:
+        """(n, P, 2): the held-out errors so far, in object sizes."""
+        return misses(self.shape, self.unseen, self.samples.truth)
+
     def typical_error(self) -> float:
-        """The median held-out error so far, in object sizes."""
-        errors = misses(self.shape, self.unseen, self.samples.truth).norm(dim=2)
-        return max(self.median(self.samples.mean_of(errors)), 1e-4)
+        return max(self.median(self.samples.mean_of(self.errors().norm(dim=2))), 1e-4)
 
     def patch_side(self, side: float) -> float:
         return max(side, _LEAST_PATCH / self.median(scale_of(self.shape.pose(self.samples.truth))))
 
     def patch_problem(self, extractor: FeatureExtractor, side: float) -> StageProblem:
-        errors = misses(self.shape, self.unseen, self.samples.truth)
-        starts = self.perturber.near_starts(self.samples.truth, errors, self.typical_error())
+        starts = self.perturber.near_starts(
+            self.samples.truth, self.errors(), self.typical_error(), self.config.spread
+        )
         return self._problem(extractor, starts, None, _LONGEST_VOTE * side)
+
+    def _side(self, config: StageConfig) -> float:
+        if config.sampler != "patches":
+            return config.size
+        return self.patch_side(config.size * (self.typical_error() / _USUAL_ERROR) ** _PATCH_POWER)
+
+    def _damped(self, stages: list[Stage], moved: Tensor) -> tuple[list[Stage], Tensor]:  # (n, P, 2)
+        """The stages with their step cut to the share that leaves the least held-out error."""
+        before, after = self.errors(), misses(self.shape, moved, self.samples.truth)
+        errors = [
+            self.samples.mean_of(before.lerp(after, tenths / 10).norm(dim=2)).mean() for tenths in range(11)
+        ]
+        share = int(self.processes.mean(torch.stack(errors)).argmin()) / 10
+        updates = [LinearPredictor(share * stage.update.R, share * stage.update.bias) for stage in stages]
+        return [replace(stage, update=update) for stage, update in zip(stages, updates)], self.unseen.lerp(
+            moved, share
+        )
 
     def _joint_problem(self, extractor: FeatureExtractor, modes: int) -> StageProblem:
         unseen = self.perturber.uniform(len(self.points), 1, 1) < 2 * self.config.held_out - 1
@@ -144,7 +194,7 @@ class CascadeTrainer:
 
 def advance(stages: list[Stage], samples: Samples, points: Tensor) -> Tensor:  # (n, P, 2)
     """Take each sample through the one of `stages` that has not seen its fold, or through the only one."""
-    backend, chunks = backend_for(points.device), samples.chunks(stages[0].extractor.sampler.pixels)
+    backend, chunks = backend_for(points.device), samples.chunks(stages[0].pixels)
     return torch.cat(
         [run_stage(backend, held_out(stages, fold), samples.images(at), points[at]) for fold, at in chunks]
     )

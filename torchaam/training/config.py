@@ -17,11 +17,12 @@ Spec = TypeVar("Spec")
 
 # What each sampler reads, beside what every stage has. Tiles move with the pose alone, so they have no modes.
 _COMMON = ["sampler", "feature", "predictor", "input", "iterations"]
+_WITH_CELLS = ("hog", "deep")
 _SAMPLERS = {
     "warp": ["pixels", "margin", "modes"],
     "tiles": ["blocks", "margin", "samples", "cells"],
     "landmarks": ["blocks", "size", "samples", "cells", "modes"],
-    "patches": ["size", "samples", "cells"],
+    "patches": ["size", "samples", "cells", "probes"],
 }
 
 
@@ -41,6 +42,7 @@ class PredictorConfig:
 
     name: str
     ridge: Any = _setting(0.0, 0, 1e6, "auto")
+    ridge_factor: float = _setting(1.0, 0.01, 100)
     variance: float = _setting(1.0, 0.01, 1)
     correlation: float = _setting(0.0, 0, 1)
     step: float = _setting(1.0, 1e-3, 10)
@@ -58,13 +60,14 @@ class PredictorConfig:
 class StageConfig:
     predictor: PredictorConfig
     sampler: str = _choice(*_SAMPLERS)
-    feature: Any = _choice("auto", "hog", "intensity")  # or a module; auto is settled on reading
+    feature: Any = _choice("auto", "hog", "intensity", "deep")  # or a module; auto is settled on reading
     pixels: int = _setting(3000, 16, 20_000)
     margin: float = _setting(0.0, 0, 1)
     blocks: int = _setting(16, 1, 128)
     size: float = _setting(0.2, 0.005, 2)
     samples: int = _setting(13, 3, 65)
     cells: int = _setting(3, 2, 8)
+    probes: int = _setting(1, 1, 64)
     modes: int = _setting(18, 0, 4000)
     input: str = _choice("texture", "residual")
     iterations: Any = _setting(1, 1, 100, "converge")
@@ -86,11 +89,27 @@ class ModelConfig:
     parts: int = _setting(3, 1, 10)
     starts: int = _setting(1, 1, 32)
     resolution: float = _setting(320.0, 16, 10_000)
+    spread: float = _setting(1.0, 0.1, 3)
+    vote_noise: float = _setting(0.3, 0, 3)
+    damping: bool = _choice(False, True)
+    degrade: float = _setting(0.0, 0, 1)
+    mix: Any = None
+    adapt: bool = _choice(False, True)
+    backbone: Any = None
+    views: Any = _setting("auto", 1, 100, "auto", whole=True)
+
+    @property
+    def backbones(self) -> list[str]:
+        names = [self.backbone] if isinstance(self.backbone, str | os.PathLike) else self.backbone or []
+        if not isinstance(names, Sequence) or not all(isinstance(name, str | os.PathLike) for name in names):
+            raise InputError(f"model.backbone={self.backbone} must be a name or a folder, or a list of them")
+        return [os.fspath(name) for name in names]
 
     @property
     def colour(self) -> bool:
         """Whether any stage may read colour."""
-        return any(isinstance(stage.feature, nn.Module) for stage in self.stages.values())
+        features = [stage.feature for stage in self.stages.values()]
+        return bool(self.backbones or self.mix) or any(isinstance(feature, nn.Module) for feature in features)
 
 
 def model_config(model: Any, **settings: Any) -> ModelConfig:
@@ -111,12 +130,26 @@ def model_config(model: Any, **settings: Any) -> ModelConfig:
     if not names:
         raise InputError("model.stages is empty")
     config["stages"] = {name: _stage(stages[name], f"model.stages.{name}") for name in names}
-    return _checked(ModelConfig, config, "model")
+    checked = _checked(ModelConfig, config, "model")
+    if not checked.backbones and any(stage.feature == "deep" for stage in checked.stages.values()):
+        raise InputError("a stage with feature=deep needs model.backbone; model=deep has one")
+    if checked.mix is not None:
+        is_weights = isinstance(checked.mix, list | tuple) and all(
+            type(each) in (int, float) for each in checked.mix
+        )
+        if (
+            not (is_weights and len(checked.mix) == 3 and any(checked.mix))
+            or replace(checked, mix=None).colour
+        ):
+            raise InputError(
+                "model.mix must be three weights of red, green and blue, for features that read grey"
+            )
+    return checked
 
 
 def config_as_dict(model: ModelConfig) -> dict[str, Any]:
     """Every setting that has an effect, in a form that JSON holds and `model_config` takes."""
-    config: dict[str, Any] = vars(model) | {"stages": {}}
+    config: dict[str, Any] = vars(model) | {"stages": {}, "backbone": model.backbones or None}
     for name, stage in model.stages.items():
         settings = config["stages"][name] = {key: getattr(stage, key) for key in _settings_of(stage)}
         keys = read_option("predictor", stage.predictor.name, name)
@@ -141,18 +174,24 @@ def _stage(config: Any, where: str) -> StageConfig:
         stage = replace(stage, feature=module)
     elif stage.feature == "auto":
         stage = replace(stage, feature="intensity" if stage.sampler == "warp" else "hog")
-    elif stage.feature == "hog" and stage.sampler == "warp":
-        raise InputError(f"{where}.feature=hog needs square blocks, which sampler=warp does not give")
+    elif stage.feature != "intensity" and stage.sampler == "warp":
+        raise InputError(
+            f"{where}.feature={stage.feature} needs square blocks, which sampler=warp does not give"
+        )
     if unused := [key for key in config if key not in _settings_of(stage)]:
         cause = "this feature" if unused[0] in _SAMPLERS[stage.sampler] else f"sampler={stage.sampler}"
         raise InputError(f"{where}.{unused[0]} has no meaning with {cause}; remove it, or set it to null")
-    if stage.feature == "hog" and stage.samples <= stage.cells:
+    if stage.probes > 1 and predictor.name != "lin_ridge":
+        raise InputError(f"{where}.probes needs predictor=lin_ridge")
+    if stage.feature in _WITH_CELLS and stage.samples <= stage.cells:
         raise InputError(f"{where}.samples must be more than its cells")
     return replace(stage, modes=0) if stage.sampler == "tiles" else stage
 
 
 def _settings_of(stage: StageConfig) -> list[str]:
-    return [key for key in _COMMON + _SAMPLERS[stage.sampler] if key != "cells" or stage.feature == "hog"]
+    return [
+        key for key in _COMMON + _SAMPLERS[stage.sampler] if key != "cells" or stage.feature in _WITH_CELLS
+    ]
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

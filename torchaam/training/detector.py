@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchaam.model.detector import SIZE_STEP, Detector
+from torchaam.model.detector import SIZE_STEP, Detector, relative_poses
 from torchaam.model.features import HOG, FeatureExtractor
 from torchaam.ops.similarity import angle_of, rotation, scale_of, turn
 from torchaam.training.cascade import CascadeTrainer
@@ -19,6 +19,7 @@ _TILES, _MARGIN, _SAMPLES, _CELLS = 25, 0.12, 7, 2  # coarse, as a scan reads th
 _WINDOWS = 2500  # on the object; as many negatives at random, and as many hard ones
 _MINED_FROM = 4  # times as many random windows are searched for the hard ones
 _RIDGE = 0.5  # tuned
+_LEAST_SPREAD = 0.05  # of each term of the pose's prior, however alike the training images are
 _SMALLER, _LARGER = 1.3, 1.4  # than in training that an object is expected to be at first
 
 
@@ -29,7 +30,7 @@ def learn_detector(
 ) -> Detector:
     shape, random, initialiser = trainer.shape, trainer.perturber, trainer.initialiser
     sampler, columns, pitch = build_tiles(shape, _TILES, _MARGIN, _SAMPLES)
-    tiles = FeatureExtractor(sampler, HOG(_SAMPLES, _CELLS, floor=0.0), None).to(random.device)
+    tiles = FeatureExtractor(sampler, HOG.of(_SAMPLES, _CELLS, floor=0.0), None).to(random.device)
     samples = trainer.samples.thinned(_WINDOWS // trainer.processes.size)
     samples = replace(samples, folds=0 * samples.folds, fold_count=1)
     count, truth = len(samples), shape.pose(samples.truth)
@@ -68,4 +69,10 @@ def learn_detector(
     low, high = fractions.quantile(torch.tensor([0.05, 0.95])).tolist()
     sizes = torch.tensor([low / _SMALLER, min(high * _LARGER, 1.5)])
     usual = torch.cat([fractions.median()[None], torch.zeros(1), (poses[:, 2:] / sides).median(0).values])
-    return Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual).to(weights.device)
+    relative = relative_poses(poses, sides)
+    prior = torch.stack([relative.mean(0), relative.std(0).nan_to_num().clamp(min=_LEAST_SPREAD)])
+    if len(initialiser.angles) > 1:
+        prior[1, 3] = torch.inf  # any angle is usual
+    return Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior).to(
+        weights.device
+    )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchaam.errors import InputError
-from torchaam.model.features import HOG, Feature, FeatureExtractor, Intensity, ModuleFeature
+from torchaam.model.features import HOG, DeepFeature, Feature, FeatureExtractor, Intensity, ModuleFeature
 from torchaam.model.samplers import PatchSampler, Sampler, WarpSampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.texture import TextureModel
@@ -14,6 +14,7 @@ from torchaam.ops import mesh
 from torchaam.ops.pca import principal_components
 from torchaam.training.config import StageConfig
 from torchaam.training.distributed import ProcessGroup
+from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.samples.views import Samples
 
 _OVERLAP = 1.3  # a tile's side over the pitch, since its pooling fades towards its edges
@@ -21,24 +22,50 @@ _AROUND = 0.15  # object sizes beyond the landmarks that are looked at, where th
 _THINNEST = 0.08  # RMS width, in object sizes, below which landmarks enclose too little to warp
 _TEXTURES, _TEXTURE_MODES = 400, 40  # at most, to bound the time and the file's size
 _TEXTURE_VARIANCE = 0.95  # the share that the modes keep, as is usual for an AAM
+_USUAL_FROM = 300  # samples
 _MOST_FEATURES = 20_000  # of one predictor, whose sums grow with their square; the largest warp has as many
 
 
-def build_extractor(shape: ShapeModel, config: StageConfig, side: float) -> FeatureExtractor:
+def build_extractor(
+    shape: ShapeModel, config: StageConfig, side: float, map_channels: int
+) -> FeatureExtractor:
     """`side` is that of a block on a landmark, in object sizes."""
     sampler = _sampler(shape, config, side)
     feature: Feature
     if isinstance(config.feature, nn.Module):
         feature = _own_feature(config.feature, sampler, joint=config.sampler != "patches")
+    elif config.feature == "intensity":
+        feature = Intensity()
     else:
-        feature = HOG(config.samples, config.cells) if config.feature == "hog" else Intensity()
+        feature = _hog(config.samples, config.cells, map_channels if config.feature == "deep" else 0)
     return FeatureExtractor(sampler, feature, None).to(shape.mean.device)
 
 
-def hog_patches(shape: ShapeModel, side: float, samples: int, cells: int) -> FeatureExtractor:
+def hog_patches(
+    shape: ShapeModel, side: float, samples: int, cells: int, map_channels: int = 0
+) -> FeatureExtractor:
     """A patch on each landmark."""
     sampler = PatchSampler.on(torch.arange(len(shape.mean)), side, samples)
-    return FeatureExtractor(sampler, HOG(samples, cells), None).to(shape.mean.device)
+    return FeatureExtractor(sampler, _hog(samples, cells, map_channels), None).to(shape.mean.device)
+
+
+def learn_usual(problem: StageProblem) -> None:
+    """Give the problem's HOG, if it has one, the mean of each cell where that is in view."""
+    hog = next((each for each in problem.extractor.feature.modules() if isinstance(each, HOG)), None)
+    if hog is None:
+        return
+    some, sampler = problem.thinned(_USUAL_FROM), problem.extractor.sampler
+    sums = hog.usual = problem.starts.new_zeros(sampler.count, hog.size)
+    shares = problem.starts.new_zeros(sampler.count, hog.cells**2)
+    for _, rows in some.samples.chunks(sampler.pixels):
+        images, starts = some.samples.images(rows), some.starts[rows]
+        positions = sampler(starts, problem.shape.pose(starts))
+        sums, shares = (
+            sums + images.describe(hog, positions).sum(0),
+            shares + hog.in_view(images, positions).sum(0),
+        )
+    sums, shares = problem.processes.total(sums), problem.processes.total(shares)
+    hog.usual = (sums.view(*shares.shape, -1) / (shares[..., None] + 1e-3)).flatten(1)
 
 
 def build_warp(shape: ShapeModel, pixels: int, margin: float) -> WarpSampler:
@@ -65,13 +92,19 @@ def build_tiles(
 def learn_texture(
     shape: ShapeModel, extractor: FeatureExtractor, samples: Samples, processes: ProcessGroup
 ) -> TextureModel:
-    samples = samples.thinned(min(len(samples.crops.points), _TEXTURES // processes.size))
+    samples = samples.select(samples.original.nonzero()[:, 0])
+    samples = samples.thinned(min(samples.crops.originals, _TEXTURES // processes.size))
     textures = processes.cat(extractor(samples.images(), samples.truth, shape.pose(samples.truth)).flatten(1))
     centred = textures - textures.mean(0)
     modes, variances = principal_components(centred, _TEXTURE_MODES)
     held = (variances.cumsum(0) - variances) * (len(centred) - 1) / centred.square().sum()
     kept = held < _TEXTURE_VARIANCE
     return TextureModel(textures.mean(0), modes[kept], variances[kept])
+
+
+def _hog(samples: int, cells: int, map_channels: int) -> Feature:
+    hog = HOG.of(samples, cells)
+    return DeepFeature(hog, map_channels) if map_channels else hog
 
 
 def _sampler(shape: ShapeModel, config: StageConfig, side: float) -> Sampler:

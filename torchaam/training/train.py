@@ -1,8 +1,11 @@
 """From a dataset to a model."""
 
+import logging
 import math
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -20,9 +23,13 @@ from torchaam.model.features import FeatureExtractor, Intensity
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.devices import resolve_device
 from torchaam.ops.precision import full_precision
+from torchaam.training import adaptation
 from torchaam.training.calibration import train_confidence
 from torchaam.training.cascade import CascadeTrainer
+from torchaam.training.colour import promising_mix
 from torchaam.training.config import ModelConfig, config_as_dict, model_config
+from torchaam.training.deep.pretrained import load_backbone
+from torchaam.training.deep.start import MOST_VIEWS, start_deep
 from torchaam.training.detector import learn_detector
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.extractors import build_warp, hog_patches, learn_texture
@@ -34,6 +41,7 @@ from torchaam.training.samples.views import draw_samples
 from torchaam.training.shapes import completed, learn_shape
 
 Progress = Callable[[str, int, int], None]  # what is starting, steps done, steps in all
+logger = logging.getLogger("torchaam")
 _TEXTURE_PIXELS = 3000  # as in the paper
 
 
@@ -50,58 +58,94 @@ def train(
     """Train a model. On a CPU, one seed and thread count give one model.
 
     Args:
-        model: standard, fast, accurate, hybrid or baseline; a YAML file or mapping like theirs;
+        model: a preset, such as standard, fast or deep; a YAML file or mapping like theirs;
             or a list of stages.
         distributed: share the images among the processes of `torch.distributed`, which must all call this.
         settings: replace the model's own, such as `mirror=False` or `rotation=180`.
     """
     seed = int(seed) if isinstance(seed, Integral) else seed  # NumPy's too
     config, target = model_config(model, **settings), resolve_device(device)
+    processes = ProcessGroup.current() if distributed else ProcessGroup()
+    _check(data, seed, processes)
+    if config.backbones and len(data) > (most := MOST_VIEWS * processes.size):
+        logger.warning("A deep model trains on %d objects, evenly spread among the %d.", most, len(data))
+        data = data.subset(torch.arange(most) * len(data) // most)
+    with torch.no_grad(), full_precision(target):
+        options = seed, target, processes, progress or (lambda *_: None)
+        aam = _train(data, config, *options)
+        if adaptation.adapts(config) and config.mix is None and (mix := promising_mix(data)):
+            in_colour = _train(data, replace(config, mix=mix), *options)
+            aam = in_colour if adaptation.is_better(in_colour.held_out_error, aam.held_out_error) else aam
+    return aam
+
+
+def _train(
+    data: Dataset,
+    given: ModelConfig,
+    seed: int,
+    device: torch.device,
+    processes: ProcessGroup,
+    progress: Progress,
+) -> AAM:
+    adapts = adaptation.adapts(given)
+    config = adaptation.for_count(given, len(data)) if adapts else given
     steps = ["images", *(f"stage {name}" for name in config.stages), "confidence", "detector", "done"]
 
     def report(step: str) -> None:
-        if progress:
-            progress(step, steps.index(step), len(steps) - 1)
+        progress(step, steps.index(step), len(steps) - 1)
 
-    with torch.no_grad(), full_precision(target):
-        report("images")
-        processes = ProcessGroup.current() if distributed else ProcessGroup()
-        trainer, points, order = begin(data, config, seed, target, processes)
-        shape = trainer.shape
-        for name, stage in config.stages.items():
-            report(f"stage {name}")
-            trainer.add(stage)
-        report("confidence")
-        cascade = Cascade(
-            shape,
-            [stages[0] for stages in trainer.stages],
-            train_confidence(trainer),
-            trainer.initialiser.templates(shape.mean.cpu()).to(target),
-            jitters(config.starts).to(target),
-            trainer.samples.crops.resolution,
-        )
-        report("detector")
-        rows, sides = image_sides(data)
-        detector = learn_detector(trainer, shape.pose(points[rows].to(target)).cpu(), sides)
-        frame = FeatureExtractor(build_warp(shape, _TEXTURE_PIXELS, 0.0), Intensity(), None)
-        texture = learn_texture(shape, frame, trainer.samples, processes)
+    report("images")
+    trainer, points, order = begin(data, config, seed, device, processes, partial(progress, "backbone"))
+    shape, initialiser, deep = trainer.shape, trainer.initialiser, trainer.deep
+    for count, (name, stage) in enumerate(config.stages.items(), 1):
+        report(f"stage {name}")
+        trainer.add(stage)
+        decides = adapts and count == adaptation.DECIDED_AFTER
+        if decides and (flexible := adaptation.flexible(given, trainer.typical_error(), len(data.names))):
+            del trainer  # its crops need not stay in memory
+            return _train(data, flexible, seed, device, processes, progress)
+    report("confidence")
+    confidence, held_out_error = train_confidence(trainer)
+    cascade = Cascade(
+        shape,
+        deep.encoder if deep else None,
+        [*(deep.stages[:1] if deep else []), *(stages[0] for stages in trainer.stages)],
+        confidence,
+        initialiser.templates(shape.mean.cpu()),
+        None if initialiser.aspects is None else initialiser.aspects[1],
+        jitters(config.starts),
+        trainer.samples.crops.resolution,
+        None if config.mix is None else list(config.mix),
+    )
+    report("detector")
+    rows, sides = image_sides(data)
+    detector = learn_detector(trainer, shape.pose(points[rows].to(device)).cpu(), sides)
+    frame = FeatureExtractor(build_warp(shape, _TEXTURE_PIXELS, 0.0), Intensity(), None)
+    texture = learn_texture(shape, frame, trainer.samples, processes)
     report("done")
-    mirror = None if order is None else order.tolist()
-    return AAM(cascade, detector, frame, texture, list(data.names), mirror, config_as_dict(config), seed)
+    mirror, settings = None if order is None else order.tolist(), config_as_dict(config)
+    held_out = held_out_error if trainer.samples.fold_count > 1 else None
+    return AAM(cascade, detector, frame, texture, list(data.names), mirror, settings, seed, held_out).to(
+        device
+    )
 
 
 def begin(
-    data: Dataset, config: ModelConfig, seed: int, device: torch.device, processes: ProcessGroup
+    data: Dataset,
+    config: ModelConfig,
+    seed: int,
+    device: torch.device,
+    processes: ProcessGroup,
+    progress: Callable[[int, int], None] = lambda done, total: None,  # of a backbone
 ) -> tuple[CascadeTrainer, Tensor, Tensor | None]:
     """A trainer with no stages yet, the (N, P, 2) completed points, and the (P,) mirror order."""
-    _check(data, seed, processes)
     is_named = not (isinstance(config.mirror, bool | None) or str(config.mirror) == "auto")
     order = symmetry.given_order(config.mirror, data.names) if is_named else None
+    for name in config.backbones:  # what is missing is named before any image is read
+        load_backbone(name)
     points = completed(data.points.float().cpu())
     shape, folds = learn_shape(points), min(config.parts, len(data))
-    crops = decode(
-        data, points, assign_folds(data, folds), config.resolution, config.colour, device, processes
-    )
+    crops = decode(data, points, assign_folds(data, folds), config, seed, device, processes)
     if not is_named and config.mirror:
         order = _found_order(shape, crops, config.mirror is True, processes)
     if order is not None:
@@ -109,9 +153,12 @@ def begin(
     initialiser = learn_initialiser(shape, points, data.boxes, config)
     perturber = Perturber(seed + 1_000_003 * processes.rank, shape.to(device))
     count, on_device = _sample_count(config, data, crops), None if order is None else order.to(device)
-    samples = draw_samples(crops, count, folds, on_device, config.stretch, perturber)
+    samples, deep = draw_samples(crops, count, folds, on_device, config.stretch, perturber), None
+    if config.backbones:
+        deep = start_deep(samples, on_device, initialiser, config, perturber, processes, progress)
+        samples = deep.samples
     objects = len(data) * (1.0 if order is None else 1.5)  # a mirror image is worth about half a new one
-    trainer = CascadeTrainer(shape, samples, initialiser, config, objects, perturber, processes, seed)
+    trainer = CascadeTrainer(shape, samples, initialiser, config, objects, perturber, processes, seed, deep)
     return trainer, points, order
 
 
@@ -133,8 +180,8 @@ def _sample_count(config: ModelConfig, data: Dataset, crops: TrainingCrops) -> i
     """For this process. More than a few thousand gain nothing, unless they show more objects."""
     each = config.perturbations
     if each == "auto":
-        each = max(min(12 * len(data), 5000), 3000, 2 * len(data)) / len(data)
-    return math.ceil(each * len(crops.points))
+        each = max(min(12 * len(data), 5000), 3000, min(7 * len(data), 15_000), 2 * len(data)) / len(data)
+    return math.ceil(each * crops.originals)
 
 
 def _check(data: Dataset, seed: int, processes: ProcessGroup) -> None:

@@ -29,6 +29,7 @@ class CpuKernel(Backend):
         return pack_part(part)
 
     def run(self, prepared: Sequence[PackedStage], images: Images, points: Tensor) -> Trace:
+        images = images.plain
         assert isinstance(images, HostImages)
         start = images.per_image(points)
         if any(start.shape[1:] != each.mean.shape for each in prepared):

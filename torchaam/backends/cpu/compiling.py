@@ -15,6 +15,7 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 from torchaam.files import atomic
+from torchaam.model import stage
 from torchaam.ops import gradients
 
 _DIGEST_BYTES = 32
@@ -69,5 +70,6 @@ def _digest(content: bytes) -> bytes:
 
 @cache
 def _sources() -> bytes:
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(gradients.__file__)]
+    """The kernel's own files, and those whose constants are compiled into it."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(gradients.__file__), Path(stage.__file__)]
     return b"".join(file.read_bytes() for file in files)

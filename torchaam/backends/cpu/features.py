@@ -12,7 +12,7 @@ from numpy import ndarray
 from torchaam.backends.cpu import simd
 from torchaam.backends.cpu.compiling import inner
 from torchaam.backends.cpu.simd import LANES, absolute, f32, fill, join, load, maximum, minimum, store, u64
-from torchaam.ops.gradients import DIRECTIONS, TINY
+from torchaam.ops.gradients import DIRECTIONS, LEAST_SHARE, ON_EDGE, TINY
 
 _CELL = DIRECTIONS * LANES
 _load_cell, _fill_cell = simd.loader(_CELL), simd.filler(_CELL)
@@ -87,19 +87,56 @@ def _pool(pixels: ndarray, pooling: ndarray, out: ndarray) -> None:
 @inner
 def scratch_size(count: int, pooling: ndarray) -> int:
     cells, samples = pooling.shape[0], pooling.shape[1] + 1
-    return padded(count, LANES) * (cells * cells * DIRECTIONS + 1) + (3 * samples * samples + 6) * LANES
+    return padded(count, LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (3 * samples * samples + 6) * LANES
+
+
+@inner
+def _in_view(image: ndarray, axes: ndarray, cells: int, pitch: float, out: ndarray) -> None:
+    """Fill `out` (cells, cells, LANES) with `HOG.in_view` of the blocks `axes` (3, 2, LANES)."""
+    for row in range(cells):
+        down = f32((row + 0.5) / cells - 0.5)
+        for column in range(cells):
+            across = f32((column + 0.5) / cells - 0.5)
+            x = load(axes, 0) + load(axes, 2 * LANES) * across + load(axes, 4 * LANES) * down
+            y = load(axes, LANES) + load(axes, 3 * LANES) * across + load(axes, 5 * LANES) * down
+            inset = minimum(minimum(x, y), minimum(fill(image[2] - 1) - x, fill(image[1] - 1) - y))
+            store(out, (row * cells + column) * LANES, minimum(maximum(inset * (1 / pitch) + ON_EDGE, 0), 1))
+
+
+@inner
+def _fill_in(features: ndarray, in_view: ndarray, usual: ndarray, cells: int) -> None:
+    """Blend the cells that are not wholly in view with `usual` (B, F)."""
+    area = cells * cells
+    for block in range(len(usual)):
+        group, lane = block // LANES * LANES, block % LANES
+        for cell in range(area):
+            share = in_view[u64(group * area + cell * LANES + lane)]
+            if share < 1:
+                for k in range(cell * DIRECTIONS, (cell + 1) * DIRECTIONS):
+                    i = u64(group * area * DIRECTIONS + k * LANES + lane)
+                    features[i] = features[i] * share + usual[block, k] * (f32(1) - share)
 
 
 @inner
 def hog_features(
-    image: ndarray, view: ndarray, blocks: ndarray, pooling: ndarray, floor: float, scratch: ndarray
+    image: ndarray,
+    view: ndarray,
+    blocks: ndarray,
+    pooling: ndarray,
+    floor: float,
+    usual: ndarray,
+    scratch: ndarray,
 ) -> None:
-    """Leave the features of (B, 3, 2) blocks at the start of `scratch`, as (B' / LANES, F, LANES)."""
-    count, samples = len(blocks), pooling.shape[1] + 1
-    features, area = len(pooling) ** 2 * DIRECTIONS, samples * samples * LANES
-    energy = scratch[padded(count, LANES) * features :]
-    xs = energy[padded(count, LANES) :]
+    """Leave the features of (B, 3, 2) blocks at the start of `scratch`, as (B' / LANES, F, LANES).
+
+    `usual` is (B, F), or empty where the image's edge is not minded.
+    """
+    count, cells, samples = len(blocks), len(pooling), pooling.shape[1] + 1
+    features, area, room = cells * cells * DIRECTIONS, samples * samples * LANES, padded(count, LANES)
+    energy = scratch[room * features :]
+    shares, in_view, xs = energy[room:], energy[2 * room :], energy[(2 + cells * cells) * room :]
     ys, pixels, axes = xs[area:], xs[2 * area :], xs[3 * area :]
+    pitch = np.sqrt(blocks[0, 1, 0] ** 2 + blocks[0, 1, 1] ** 2) / f32(cells)
     for group in range(0, count, LANES):
         for lane in range(LANES):
             for axis in range(3):
@@ -118,17 +155,31 @@ def hog_features(
                 store(ys, (row * samples + column) * LANES, start_y + across_y * across)
         interpolate(image, xs, ys, area, pixels)
         _pool(pixels, pooling, scratch[group * features :])
-        total = fill(0)
-        for feature in range(features):
-            total = total + load(scratch, group * features + feature * LANES)
+        total, share, first = fill(0), fill(1), group * features
+        if len(usual):
+            own, share = in_view[group * cells * cells :], fill(0)
+            _in_view(image, axes, cells, pitch, own)
+            for cell in range(cells * cells):
+                summed = load(scratch, first + cell * _CELL)
+                for direction in range(1, DIRECTIONS):
+                    summed = summed + load(scratch, first + cell * _CELL + direction * LANES)
+                total, share = total + summed * load(own, cell * LANES), share + load(own, cell * LANES)
+            share = maximum(share / (cells * cells), LEAST_SHARE)
+        else:
+            for feature in range(features):
+                total = total + load(scratch, first + feature * LANES)
         store(energy, group, total)
-    summed = f32(0)
+        store(shares, group, share)
+    all_energy, all_shares = f32(0), f32(0)
     for block in range(count):
-        summed += energy[block]
+        all_energy, all_shares = all_energy + energy[block], all_shares + shares[block]
     for group in range(0, count, LANES):
-        gain = fill(features) / (load(energy, group) + (floor * summed / count + TINY))
+        own_energy = load(energy, group) / load(shares, group)
+        gain = fill(features) / (own_energy + (floor * all_energy / all_shares + TINY))
         for i in range(group * features, (group + LANES) * features, LANES):
-            store(scratch, i, simd.sqrt(load(scratch, i) * gain))
+            store(scratch, i, simd.sqrt(minimum(load(scratch, i) * gain, features)))
+    if len(usual) and all_shares < count:
+        _fill_in(scratch, in_view, usual, cells)
 
 
 @inner

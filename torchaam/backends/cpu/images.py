@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchaam.backends.cpu import kernel
 from torchaam.backends.cpu.packing import is_plain_hog
-from torchaam.ops.images import BlockGrid, Images, Positions, split_planes
+from torchaam.ops.images import BlockGrid, Images, Positions, inset_of, split_planes
 from torchaam.ops.threads import share
 
 _IDENTITY = np.eye(2, dtype=np.float32)[None]
@@ -45,6 +45,9 @@ class HostImages(Images):
             raise ValueError(f"expected {len(self.table)} rows, one per image, and got {len(values)}")
         return np.ascontiguousarray(values.detach().numpy(), np.float32)
 
+    def inset(self, positions: Tensor) -> Tensor:
+        return inset_of(positions @ torch.from_numpy(self.views).mT, torch.from_numpy(self.table[:, 0, 1:3]))
+
     def sample(self, positions: Tensor, plane: int = 0) -> Tensor:
         where, out = self.per_image(positions), torch.empty(positions.shape[:2], dtype=torch.float32)
         table, values = np.ascontiguousarray(self.table[:, plane]), out.numpy()
@@ -52,11 +55,15 @@ class HostImages(Images):
         return out
 
     def describe(self, feature: Any, positions: Positions) -> Tensor:
-        if not (isinstance(positions, BlockGrid) and is_plain_hog(feature, positions.samples)):
+        if not (
+            isinstance(positions, BlockGrid)
+            and is_plain_hog(feature, positions.blocks.shape[1], positions.samples)
+        ):
             return super().describe(feature, positions)
         blocks = self.per_image(positions.blocks)
         out = torch.empty(*blocks.shape[:2], feature.size, dtype=torch.float32)
-        values, settings = out.numpy(), (feature.pooling.numpy(), float(feature.floor))
+        usual = np.zeros((0, 0), np.float32) if feature.usual is None else feature.usual.numpy(force=True)
+        values, settings = out.numpy(), (feature.pooling.numpy(), float(feature.floor), usual)
 
         def work(rows: slice) -> None:
             kernel.describe(self.table[rows], self.views[rows], blocks[rows], *settings, values[rows])

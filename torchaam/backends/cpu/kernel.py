@@ -12,6 +12,7 @@ from torchaam.backends.cpu.compiling import entry_point, inner
 from torchaam.backends.cpu.features import hog_features, interpolate, padded, scratch_size, warp_features
 from torchaam.backends.cpu.products import block_products, joint_product, sums_size
 from torchaam.backends.cpu.simd import LANES, f32, u64
+from torchaam.model.stage import SHARPNESS
 
 
 class PackedStage(NamedTuple):
@@ -25,6 +26,8 @@ class PackedStage(NamedTuple):
     sides: ndarray  # (2,)
     pooling: ndarray  # (cells, samples - 1)
     floor: float
+    usual: ndarray  # (B, F), or empty
+    probes: ndarray  # (K, P, 2), or empty
     joint: bool
     R: ndarray  # (1, B × F, O) if joint, else (P, F, O)
     bias: ndarray  # (1, O) or (P, O)
@@ -81,11 +84,34 @@ def _predict(
     if len(stage.corners):
         warp_features(image, view, blocks[:, 0], stage.corners, stage.weights, scratch)
     else:
-        hog_features(image, view, blocks, stage.pooling, stage.floor, scratch)
+        hog_features(image, view, blocks, stage.pooling, stage.floor, stage.usual, scratch)
     if stage.joint:
         joint_product(scratch, len(stage.corners) or len(blocks), stage.R, stage.bias[0], sums, out)
     else:
         block_products(scratch, stage.R, stage.bias, out)
+
+
+@inner
+def _shift(points: ndarray, pose: tuple[float, ...], offsets: ndarray, blocks: ndarray) -> None:
+    """Put each landmark's block at its offset (P, 2), which is in the mean shape's frame."""
+    for p in range(len(points)):
+        blocks[p, 0, 0] = points[p, 0] + (pose[0] * offsets[p, 0] - pose[1] * offsets[p, 1])
+        blocks[p, 0, 1] = points[p, 1] + (pose[1] * offsets[p, 0] + pose[0] * offsets[p, 1])
+
+
+@inner
+def _best_match(outputs: ndarray, probes: ndarray, out: ndarray) -> None:
+    """Fill `out` with the (P, 2) votes, from each probe's (P, 3) `outputs`."""
+    for p in range(probes.shape[1]):
+        best, total, x, y = outputs[0, 3 * p + 2], f32(0), f32(0), f32(0)
+        for k in range(len(probes)):
+            best = max(best, outputs[k, 3 * p + 2])
+        for k in range(len(probes)):
+            weight = np.exp(f32(SHARPNESS) * (outputs[k, 3 * p + 2] - best))
+            x += weight * (probes[k, p, 0] + outputs[k, 3 * p])
+            y += weight * (probes[k, p, 1] + outputs[k, 3 * p + 1])
+            total += weight
+        out[2 * p], out[2 * p + 1] = x / total, y / total
 
 
 @inner
@@ -123,6 +149,7 @@ def run(table: ndarray, views: ndarray, start: ndarray, stage: PackedStage, out:
     blocks = np.empty((on_landmarks + len(stage.centres), 3, 2), f32)
     scratch = np.empty(scratch_size(len(blocks), stage.pooling) + 3 * (len(stage.corners) + LANES), f32)
     evidence, step = np.zeros(5 * count + outputs + LANES, f32), np.zeros(2 * count + LANES, f32)
+    probed = np.empty((len(stage.probes), 3 * count + LANES), f32)
     sums = np.empty(sums_size(max(outputs, 2 * count)), f32)
     for n in range(len(out)):
         points = out[n]
@@ -131,9 +158,22 @@ def run(table: ndarray, views: ndarray, start: ndarray, stage: PackedStage, out:
         for _ in range(max(stage.iterations, 1)):
             pose = _align(stage.mean, points)
             _place(points, pose, stage, blocks)
-            _predict(table[n, 0], views[n], stage, blocks, scratch, sums, evidence)
+            for k in range(max(len(stage.probes), 1)):
+                if len(stage.probes):
+                    _shift(points, pose, stage.probes[k], blocks)
+                _predict(
+                    table[n, 0],
+                    views[n],
+                    stage,
+                    blocks,
+                    scratch,
+                    sums,
+                    probed[k] if len(stage.probes) else evidence,
+                )
+            if len(stage.probes):
+                _best_match(probed, stage.probes, evidence)
             if not stage.joint:
-                _deviation(stage.mean, points, pose, evidence[count * outputs :])
+                _deviation(stage.mean, points, pose, evidence[count * (2 if stage.iterations else 3) :])
             if stage.iterations == 0:
                 _estimate(evidence, stage, np.sqrt(pose[0] * pose[0] + pose[1] * pose[1]), points)
                 break
@@ -166,13 +206,19 @@ def sample(table: ndarray, views: ndarray, positions: ndarray, out: ndarray) -> 
 
 @entry_point
 def describe(
-    table: ndarray, views: ndarray, blocks: ndarray, pooling: ndarray, floor: float, out: ndarray
+    table: ndarray,
+    views: ndarray,
+    blocks: ndarray,
+    pooling: ndarray,
+    floor: float,
+    usual: ndarray,
+    out: ndarray,
 ) -> None:
     """(N, planes, 4) images and (N, B, 3, 2) blocks to (N, B, F) features."""
     _, count, features = out.shape
     scratch = np.empty(scratch_size(count, pooling), f32)
     for n in range(len(out)):
-        hog_features(table[n, 0], views[n], blocks[n], pooling, floor, scratch)
+        hog_features(table[n, 0], views[n], blocks[n], pooling, floor, usual, scratch)
         for block in range(count):
             lane = scratch[block // LANES * LANES * features + block % LANES :]
             for feature in range(features):

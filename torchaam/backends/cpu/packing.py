@@ -34,7 +34,11 @@ def pack_part(part: Any) -> PackedStage | None:
         sampling, blocks, features = _sampling(part.extractor)
         _require(blocks > 0 and count > 0)
         _require(joint or (blocks == count and not len(sampling["corners"])))
-        inputs = (1, blocks * features, -1) if joint else (count, features, 2 if is_stage else 3)
+        inputs = (
+            (1, blocks * features, -1)
+            if joint
+            else (count, features, 2 if is_stage and part.probes is None else 3)
+        )
         R = _view(part.predictor.R, *inputs)
         rest = _update(part, count, R.shape[2] if joint else 4 * count) if is_stage else _weights(part, count)
         bias = _view(part.predictor.bias, len(R), R.shape[2])
@@ -43,8 +47,9 @@ def pack_part(part: Any) -> PackedStage | None:
         return None
 
 
-def is_plain_hog(feature: Any, samples: int) -> bool:
-    return is_plain(feature, HOG) and feature.pooling.shape == (feature.cells, samples - 1)
+def is_plain_hog(feature: Any, blocks: int, samples: int) -> bool:
+    is_hog = is_plain(feature, HOG) and feature.pooling.shape == (feature.cells, samples - 1)
+    return is_hog and (feature.usual is None or feature.usual.shape == (blocks, feature.size))
 
 
 def _sampling(extractor: Any) -> tuple[dict[str, Any], int, int]:
@@ -62,9 +67,10 @@ def _sampling(extractor: Any) -> tuple[dict[str, Any], int, int]:
             "sides": _zeros(2),
             "pooling": _zeros(0, 0),
             "floor": 0.0,
+            "usual": _zeros(0, 0),
         }
         return warp, 1, len(corners)
-    _require(is_plain(sampler, PatchSampler) and is_plain_hog(feature, sampler.samples))
+    _require(is_plain(sampler, PatchSampler) and is_plain_hog(feature, sampler.count, sampler.samples))
     patches = {
         "landmarks": _view(sampler.landmarks, -1, dtype=torch.int64),
         "centres": _view(sampler.centres, -1, 2),
@@ -73,13 +79,16 @@ def _sampling(extractor: Any) -> tuple[dict[str, Any], int, int]:
         "sides": _view(sampler.sides, 2),
         "pooling": _view(feature.pooling, -1, -1),
         "floor": float(feature.floor),
+        "usual": _zeros(0, 0) if feature.usual is None else _view(feature.usual, -1, -1),
     }
     return patches, sampler.count, feature.size
 
 
 def _update(stage: Stage, count: int, inputs: int) -> dict[str, Any]:
     _require(is_plain(stage.update, LinearPredictor))
+    _require(stage.probes is None or (not stage.joint and len(stage.probes) > 0))
     return {
+        "probes": _zeros(0, 0, 0) if stage.probes is None else _view(stage.probes, -1, count, 2),
         "update": _view(stage.update.R, 1, inputs, 2 * count),
         "update_bias": _view(stage.update.bias, 1, 2 * count)[0],
         "logit_weights": _zeros(0),
@@ -91,6 +100,7 @@ def _update(stage: Stage, count: int, inputs: int) -> dict[str, Any]:
 
 def _weights(estimator: ConfidenceEstimator, count: int) -> dict[str, Any]:
     return {
+        "probes": _zeros(0, 0, 0),
         "update": _zeros(0, 0, 0),
         "update_bias": _view(estimator.error_bias, count),
         "logit_weights": _view(estimator.logit_weights, 4),

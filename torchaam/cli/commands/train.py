@@ -1,5 +1,7 @@
 """`torchaam train`."""
 
+import torch
+
 from torchaam.cli.console import is_first, progress_bar, say
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
@@ -7,7 +9,12 @@ from torchaam.cli.results import MODEL, result_folder, save_settings
 from torchaam.cli.results.records import checksums, remove_run, write_record
 from torchaam.cli.results.scoring import check_measure, write_scores
 from torchaam.cli.settings import Settings
+from torchaam.data.dataset import Dataset
+from torchaam.evaluation.metrics import score
 from torchaam.files import watching
+from torchaam.inference.aam import AAM
+from torchaam.ops.boxes import box_sizes, tight_boxes
+from torchaam.training.adaptation import deep_is_promising
 from torchaam.training.config import model_config
 from torchaam.training.crossvalidation import cross_validate
 from torchaam.training.distributed import ProcessGroup
@@ -43,4 +50,20 @@ def run(settings: Settings) -> int:
                 write_scores(folder / _FOLDS, settings, aam, data, held, {})
             write_record(folder, "folds", checksums(folder, written))
             say(f"Open {folder / _FOLDS / 'report.html'}")
+        _say_held_out_error(aam, data, settings, is_validated=validates)
     return 0
+
+
+def _say_held_out_error(aam: AAM, data: Dataset, settings: Settings, is_validated: bool) -> None:
+    if aam.held_out_error is None:
+        return
+    if not is_validated:  # else better figures have just been given
+        # The error is in object sizes. Labels moved by as much can be scored in any of the user's units.
+        errors = aam.held_out_error.cpu() * box_sizes(tight_boxes(data.points))[:, None]
+        moved = data.points + torch.stack([errors, 0 * errors], 2)
+        figures = score(moved, data, settings.normalise).summary()
+        shown = [figures.get(name) for name in ("mean_error_px", "mean_error_mm", "mean_error")]
+        amounts = [f"{each['value']:.3g} {each['unit']}" for each in shown if each and each["value"]]
+        say(f"Mean error from a box, on images held out in training: {', or '.join(amounts)}")
+    if deep_is_promising(aam.config, aam.held_out_error.mean().item()):
+        say("model=deep is likely to do much better on these images; it needs the extra torchaam[deep].")

@@ -16,7 +16,9 @@ from torchaam.errors import InputError
 from torchaam.files import atomic
 from torchaam.model.file import migrations
 from torchaam.model.file.schema import KINDS, VERSION, Array, Node, Weights
+from torchaam.model.stage import Stage
 from torchaam.model.trained import TrainedModel
+from torchaam.ops.pyramid import pack_pyramid
 
 Model = TypeVar("Model", bound=TrainedModel)
 _KIND_OF = {kind.part: name for name, kind in KINDS.items()}
@@ -50,8 +52,11 @@ def read(path: str | os.PathLike[str], cls: type[Model], features: Sequence[nn.M
         for step in range(version, VERSION):
             tree = migrations.STEPS[step](tree, tensors)
         model = cls(**_Reader(tensors, features).fields(tree, "model"))
-        model.cascade.stages = [stage.collapsed() for stage in model.cascade.stages]
-        model.cascade(torch.zeros(1, 2, 2), torch.tensor([[0.0, 0, 1, 1]]))  # the parts must fit together
+        model.cascade.stages = [
+            each.collapsed() if isinstance(each, Stage) else each for each in model.cascade.stages
+        ]
+        blank = pack_pyramid(torch.zeros(1, 2, 2), torch.zeros(1, dtype=torch.long), deepest=0)
+        model.cascade.run(blank, model.cascade.templates[:1])  # the parts must fit together
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
@@ -80,12 +85,14 @@ class _Writer:
         return node
 
     def _value(self, value: Any, entry: Any, where: str) -> Any:
+        if value is None:
+            return None
         if isinstance(entry, Array):
             return self._tensor(value, where, entry.dtype)
         if isinstance(entry, Weights):
             state = {key: self._tensor(each, f"{where}.{key}") for key, each in value.state_dict().items()}
             return {"class": type(value).__name__, "state": state}
-        if not isinstance(entry, Node) or value is None:
+        if not isinstance(entry, Node):
             return value
         if entry.many:
             one = entry._replace(many=False)
@@ -114,6 +121,8 @@ class _Reader:
         return {fields.get(key, key): self._value(node[key], entry, key) for key, entry in entries.items()}
 
     def _value(self, value: Any, entry: Any, key: str) -> Any:
+        if value is None and getattr(entry, "optional", False):
+            return None
         if isinstance(entry, Array):
             return self._tensor(value, entry)
         if isinstance(entry, Weights):
@@ -124,7 +133,7 @@ class _Reader:
             return value
         if entry.many:
             return [self._part(item, entry) for item in value]
-        return None if value is None and entry.optional else self._part(value, entry)
+        return self._part(value, entry)
 
     def _part(self, node: dict[str, Any], entry: Node) -> Any:
         kind = node["kind"]

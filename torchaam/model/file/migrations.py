@@ -22,6 +22,12 @@ _KINDS_OF_1 = {
     "LinearPredictor": "linear_predictor",
     "AdditivePredictor": "additive_predictor",
 }
+_ABSENT_FROM_1 = {
+    "model": ["held_out_error"],
+    "cascade": ["encoder", "aspect", "mix"],
+    "stage": ["probes"],
+    "detector": ["prior"],
+}
 
 
 def _from_1(node: Tree, tensors: dict[str, Tensor]) -> Any:
@@ -32,10 +38,17 @@ def _from_1(node: Tree, tensors: dict[str, Tensor]) -> Any:
         return node["tensor"] if "tensor" in node else node["value"]
     kind = _KINDS_OF_1[node["part"]]
     new: Tree = {key: _from_1(item, tensors) for key, item in node["fields"].items()} | {"kind": kind}
+    new |= dict.fromkeys(_ABSENT_FROM_1.get(kind, ()))
     if kind == "warp_sampler":
         return {"kind": "extractor", "sampler": new, "feature": {"kind": "intensity"}, "texture": None}
     if kind == "patch_sampler":
-        hog = {"kind": "hog", "samples": new["samples"], "cells": new.pop("cells"), "floor": new.pop("floor")}
+        hog = {
+            "kind": "hog",
+            "samples": new["samples"],
+            "cells": new.pop("cells"),
+            "floor": new.pop("floor"),
+            "usual": None,
+        }
         return {"kind": "extractor", "sampler": new, "feature": hog, "texture": None}
     if kind == "stage":
         sight = new.pop("sight")

@@ -14,8 +14,11 @@ import torch
 
 from torchaam.model.cascade import Cascade
 from torchaam.model.confidence import ConfidenceEstimator
+from torchaam.model.deep import backbones
+from torchaam.model.deep.encoder import Encoder
+from torchaam.model.deep.heatmaps import HeatmapStage
 from torchaam.model.detector import Detector
-from torchaam.model.features import HOG, FeatureExtractor, Intensity, ModuleFeature
+from torchaam.model.features import HOG, DeepFeature, FeatureExtractor, Intensity, ModuleFeature
 from torchaam.model.predictors import AdditivePredictor, LinearPredictor
 from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.shape import ShapeModel
@@ -31,6 +34,7 @@ class Array(NamedTuple):
 
     axes: str
     dtype: torch.dtype = torch.float32
+    optional: bool = False  # null is allowed
 
 
 class Node(NamedTuple):
@@ -50,6 +54,7 @@ class Kind(NamedTuple):
 
 
 _SHAPE, _EXTRACTOR, _LINEAR = Node("shape_model"), Node("extractor"), Node("linear_predictor")
+_CONVOLUTION, _DENSE = Node("convolution"), Node("dense")
 
 KINDS = {
     "model": Kind(
@@ -63,6 +68,7 @@ KINDS = {
             "mirror_order": list | None,
             "config": dict,
             "seed": int,
+            "held_out_error": Array("landmarks", optional=True),
         },
         {"landmark_names": "names", "mirror_order": "mirror"},
     ),
@@ -70,11 +76,14 @@ KINDS = {
         Cascade,
         {
             "shape": _SHAPE,
-            "stages": Node("stage", many=True),
+            "encoder": Node("encoder", optional=True),
+            "stages": Node("stage heatmap_stage", many=True),
             "confidence": Node("confidence_estimator"),
             "templates": Array("angles landmarks 2"),
+            "aspect": Array("2", optional=True),
             "jitters": Array("jitters 4"),
             "resolution": float | int,
+            "mix": list | None,
         },
     ),
     "stage": Kind(
@@ -85,6 +94,7 @@ KINDS = {
             "joint": bool,
             "predictor": Node("linear_predictor additive_predictor"),
             "update": _LINEAR,
+            "probes": Array("probes landmarks 2", optional=True),
             "iterations": int,
             "tolerance": float | int,
         },
@@ -110,6 +120,7 @@ KINDS = {
             "angles": Array("angles"),
             "sizes": Array("2"),
             "usual": Array("4"),
+            "prior": Array("2 4", optional=True),
         },
     ),
     "shape_model": Kind(
@@ -123,7 +134,7 @@ KINDS = {
         FeatureExtractor,
         {
             "sampler": Node("warp_sampler patch_sampler"),
-            "feature": Node("intensity hog module"),
+            "feature": Node("intensity hog deep_feature module"),
             "texture": Node("texture_model", optional=True),
         },
     ),
@@ -146,7 +157,16 @@ KINDS = {
         },
     ),
     "intensity": Kind(Intensity, {}),
-    "hog": Kind(HOG, {"samples": int, "cells": int, "floor": float | int}),
+    "hog": Kind(
+        HOG,
+        {
+            "samples": int,
+            "cells": int,
+            "floor": float | int,
+            "usual": Array("blocks features", optional=True),
+        },
+    ),
+    "deep_feature": Kind(DeepFeature, {"hog": Node("hog"), "channels": int}),
     "module": Kind(ModuleFeature, {"module": Weights(), "size": int}),
     "linear_predictor": Kind(
         LinearPredictor, {"R": Array("blocks features outputs"), "bias": Array("blocks outputs")}
@@ -161,4 +181,55 @@ KINDS = {
             "bias": Array("blocks outputs"),
         },
     ),
+    "heatmap_stage": Kind(
+        HeatmapStage,
+        {
+            "shape": _SHAPE,
+            "landmarks": Array("heatmaps", torch.int64),
+            "predictor": _LINEAR,
+            "kernels": list,
+            "prior": Array("heatmaps height width"),
+            "covariance": Array("landmarks 2 heatmaps 2"),
+        },
+    ),
+    "encoder": Kind(
+        Encoder,
+        {
+            "shape": _SHAPE,
+            "backbones": Node("resnet vision_transformer", many=True),
+            "projections": Node("dense", many=True),
+        },
+    ),
+    "resnet": Kind(
+        backbones.ResNet,
+        {"side": int, "stem": _CONVOLUTION, "blocks": Node("residual_block", many=True), "taps": list},
+    ),
+    "residual_block": Kind(
+        backbones.ResidualBlock,
+        {"layers": Node("convolution", many=True), "shortcut": Node("convolution", optional=True)},
+    ),
+    "vision_transformer": Kind(
+        backbones.VisionTransformer,
+        {
+            "side": int,
+            "patches": _CONVOLUTION,
+            "embeddings": Array("tokens channels"),
+            "blocks": Node("transformer_block", many=True),
+            "taps": list,
+        },
+    ),
+    "transformer_block": Kind(
+        backbones.TransformerBlock,
+        {"attend": _DENSE, "mix": _DENSE, "widen": _DENSE, "narrow": _DENSE, "heads": int, "epsilon": float},
+    ),
+    "convolution": Kind(
+        backbones.Convolution,
+        {
+            "weight": Array("outputs height width inputs"),
+            "bias": Array("outputs"),
+            "stride": int,
+            "padding": int,
+        },
+    ),
+    "dense": Kind(backbones.Dense, {"weight": Array("outputs inputs"), "bias": Array("outputs")}),
 }

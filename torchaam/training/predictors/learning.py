@@ -26,10 +26,7 @@ def learn(problem: StageProblem, config: PredictorConfig) -> list[Predictor]:
         return binned.boost(binned.blocks(), config)
     if config.name == "lin_jac":
         return _gauss_newton(problem, config)
-    ridge = config.ridge
-    if ridge == "auto":
-        ridge = problem.ridge(_JOINT_RIDGE if problem.joint else _PATCH_RIDGE)
-    moments = accumulate(problem.batches(), problem.samples.fold_count, problem.processes).regularised(ridge)
+    moments = problem.moments(problem.batches(), ridge_of(problem, config))
     if config.name == "boost_lin":
         candidates = Candidates(problem.canvas())
         R = boost_linear(moments.xx, moments.xy, candidates, config)
@@ -40,6 +37,15 @@ def learn(problem: StageProblem, config: PredictorConfig) -> list[Predictor]:
     else:
         R = regression.least_squares(moments)
     return list(moments.predictors(R))
+
+
+def ridge_of(problem: StageProblem, config: PredictorConfig) -> float:
+    if config.ridge != "auto":
+        return config.ridge
+    ridge = problem.ridge(_JOINT_RIDGE if problem.joint else _PATCH_RIDGE)
+    if problem.joint and config.name == "lin_ridge":  # with thousands of images, less is no better (tuned)
+        ridge = max(ridge, _JOINT_RIDGE)
+    return ridge * config.ridge_factor
 
 
 def _gauss_newton(problem: StageProblem, config: PredictorConfig) -> list[Predictor]:

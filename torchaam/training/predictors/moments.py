@@ -30,9 +30,9 @@ class Moments(NamedTuple):
     y: Tensor  # (G, 1, O)
     models: int
 
-    def regularised(self, ridge: float) -> "Moments":
-        """Add `ridge` times the mean variance to the diagonal, in place."""
-        diagonal = self.xx.diagonal(dim1=1, dim2=2)
+    def regularised(self, ridge: float, features: slice = slice(None)) -> "Moments":
+        """Add `ridge` times their mean variance to these features' diagonal, in place."""
+        diagonal = self.xx.diagonal(dim1=1, dim2=2)[:, features]
         diagonal += ridge * diagonal.mean(1, keepdim=True) + 1e-10
         return self
 

@@ -1,16 +1,21 @@
 """What one stage has to learn: features at perturbed starts, and the steps to the truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
-from torchaam.model.features import FeatureExtractor
+from torchaam.model.features import DeepFeature, FeatureExtractor
+from torchaam.model.predictors import LinearPredictor
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.similarity import untransform
 from torchaam.training.distributed import ProcessGroup
-from torchaam.training.predictors.moments import Batch
+from torchaam.training.predictors.moments import Batch, Moments, accumulate
+from torchaam.training.predictors.regression import least_squares
 from torchaam.training.samples.views import Samples
+
+_MAP_RIDGE = 2.5  # times the ridge on HOG, for a backbone's maps, which tell less of the exact place (tuned)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,29 @@ class StageProblem:
     def ridge(self, strength: float) -> float:
         """`strength` is meant for 500 objects, and falls with the root of their number."""
         return strength * (500 / self.objects) ** 0.5
+
+    def moments(self, batches: Iterable[Batch], ridge: float) -> Moments:
+        """The regularised sums of `batches` of this problem's features."""
+        moments, feature = (
+            accumulate(batches, self.samples.fold_count, self.processes),
+            self.extractor.feature,
+        )
+        if self.joint or not isinstance(feature, DeepFeature):
+            return moments.regularised(ridge)
+        gradients = feature.hog.size
+        return moments.regularised(ridge, slice(gradients)).regularised(
+            _MAP_RIDGE * ridge, slice(gradients, None)
+        )
+
+    def steps_and_matches(
+        self, steps: Iterable[Batch], matches: Iterable[Batch], ridge: float
+    ) -> list[LinearPredictor]:
+        """For all images and each fold: a ridge regression on either, side by side in one predictor."""
+        sums = [self.moments(batches, ridge) for batches in (steps, matches)]
+        return [
+            LinearPredictor(torch.cat([step.R, match.R], 2), torch.cat([step.bias, match.bias], 1))
+            for step, match in zip(*(moments.predictors(least_squares(moments)) for moments in sums))
+        ]
 
     def thinned(self, most: int) -> "StageProblem":
         return replace(self, samples=self.samples.thinned(most), starts=self.starts[self.samples.every(most)])

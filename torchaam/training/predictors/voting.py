@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from torchaam.model.predictors import LinearPredictor, Predictor
+from torchaam.model.predictors import LinearPredictor
+from torchaam.model.stage import Stage
 from torchaam.training.predictors.moments import Batch, accumulate, held_out
 from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.predictors.regression import solve
@@ -14,19 +15,19 @@ from torchaam.training.shapes import smooth_jitter_basis
 # Tuned for 100 objects; each falls with the root of their number.
 _SMOOTH_JITTER = 0.015  # by which unseen shapes stray from those of training, in object sizes
 _POINT_JITTER = 0.006  # the same, for each landmark alone
-_VOTE_NOISE = 0.3  # the share of each vote's own error variance that is added once more
 
 
-def learn_updates(problem: StageProblem, voters: list[Predictor]) -> list[LinearPredictor]:
+def learn_updates(problem: StageProblem, voters: list[Stage], vote_noise: float) -> list[LinearPredictor]:
     """One update for each of `voters`, from votes cast on images that the voters did not train on."""
     shape, samples = problem.shape, problem.samples
     scarcity, coordinates = (100 / problem.objects) ** 0.5, shape.mean.numel()
 
     def batches() -> Iterator[Batch]:
-        for fold, features, _, _, rows in problem.batches():
+        for fold, rows in samples.chunks(voters[0].pixels):
             starts, steps = problem.starts[rows], problem.steps(rows)
+            votes = held_out(voters, fold).votes(samples.images(rows), starts, shape.pose(starts))
             # An unlabelled point's truth is a guess, against which a right vote would seem wrong.
-            votes = torch.where(samples.labelled[rows, :, None], held_out(voters, fold)(features), steps)
+            votes = torch.where(samples.labelled[rows, :, None], votes, steps)
             deviation = shape.deviation(starts, shape.pose(starts))
             yield Batch(fold, torch.cat([votes, deviation], 1).flatten(1)[:, None], steps.flatten(1)[:, None])
 
@@ -34,7 +35,7 @@ def learn_updates(problem: StageProblem, voters: list[Predictor]) -> list[Linear
     xx, xy, yy = (each.cpu().double() for each in moments[:3])
     # Some of the correlation between the votes' errors is chance. More noise keeps it from being learnt.
     votes, cross, steps = (_own_blocks(matrix[:, :coordinates, :coordinates]) for matrix in (xx, xy, yy))
-    votes += _VOTE_NOISE * scarcity * (votes - cross @ solve(steps + 1e-14 * torch.eye(2), cross.mT))
+    votes += vote_noise * scarcity * (votes - cross @ solve(steps + 1e-14 * torch.eye(2), cross.mT))
     smooth = smooth_jitter_basis(shape).cpu().double()
     stray = _SMOOTH_JITTER**2 * smooth.T @ smooth + _POINT_JITTER**2 * torch.eye(coordinates)
     xx[:, coordinates:, coordinates:] += scarcity**2 * stray

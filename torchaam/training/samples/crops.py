@@ -10,29 +10,34 @@ from torch import Tensor
 
 from torchaam.backends import pack
 from torchaam.data.dataset import Dataset
-from torchaam.data.images import image_size
+from torchaam.data.images import image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.inference.crops import Crop, Cropper, Placements, problems_of
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.devices import rows_that_fit
-from torchaam.ops.images import Images
+from torchaam.ops.images import Images, mixed
 from torchaam.ops.pyramid import shrink_levels
+from torchaam.training.config import ModelConfig
 from torchaam.training.distributed import ProcessGroup
+from torchaam.training.samples.degradation import degraded
 
 _MARGIN = 0.75  # around each box, in its sizes: room for the blocks of a badly placed start
 _BUDGET = 1.6e9  # bytes of pixels in one process, so that 30,000 images train on a laptop
 _LEAST_RESOLUTION = 32
+_COLOUR_COPIES = 7 / 3  # three channels are decoded, and then held as four planes
+_ENOUGH_FOR_COPIES = 500  # objects; with fewer, a harder copy costs more accuracy than it gains (tuned)
 _MEASURED = 200  # images whose size is looked up, to learn where objects usually lie
 
 
 @dataclass(frozen=True)
 class TrainingCrops:
-    """This process's N objects. After their images come a few negatives, which show no object."""
+    """This process's objects and harder copies of some, N in all; then negatives, which show no object."""
 
     images: Images
     points: Tensor  # (N, P, 2) in the crops, with missing ones filled
     labelled: Tensor  # (N, P)
     folds: Tensor  # (N,), on the CPU: the fold that each object is held out with
+    originals: int  # the rows that are no copies
     resolution: float
     negatives: int
     room: int  # pixels to sample at once; measured once, so that every pass is cut into the same chunks
@@ -42,13 +47,13 @@ def decode(
     data: Dataset,
     points: Tensor,  # (N, P, 2): the dataset's, with missing ones filled
     folds: Tensor,  # (N,)
-    resolution: float,
-    colour: bool,
+    config: ModelConfig,
+    seed: int,
     device: torch.device,
     processes: ProcessGroup,
 ) -> TrainingCrops:
-    """This process's share of the objects, at `resolution` or as much of it as fits in memory."""
-    boxes, cropper = tight_boxes(points), Cropper(_MARGIN, colour)
+    """This process's share of the objects, at as much of the configured resolution as fits in memory."""
+    boxes, cropper, resolution = tight_boxes(points), Cropper(_MARGIN, config.colour), config.resolution
     sizes = box_sizes(boxes)
     own = torch.arange(processes.rank, len(data), processes.size)
 
@@ -61,6 +66,7 @@ def decode(
     trial = cut(some)
     areas = (sizes[some] / Placements.of(trial).factors).square().sum()
     density = processes.mean((sum(crop.pixels.nbytes for crop in trial) / areas).to(device)).item()
+    density *= (1 + config.degrade) * (_COLOUR_COPIES if config.colour else 1)
     while resolution > _LEAST_RESOLUTION:
         shrunk = sizes / 2 ** shrink_levels(sizes, resolution)
         if density * shrunk.square().sum() <= _BUDGET * processes.size:
@@ -71,11 +77,20 @@ def decode(
     unread = {text: None for found in processes.gather(problems_of(crops)) for text in found.values()}
     if unread:
         raise InputError(f"{len(unread)} images cannot be read:\n  " + "\n  ".join(unread))
+    images, inside = [crop.pixels for crop in crops], Placements.of(crops).inward(points[own])
+    share = config.degrade * min(1.0, len(data) / _ENOUGH_FOR_COPIES)
+    rows, copies, shapes = degraded(images, inside, round(share * len(own)), seed)
+    if config.mix is not None:  # a grey image looks different in the mix, so the model must see some
+        grey = torch.arange(0, len(own), 2)
+        rows, shapes = torch.cat([rows, grey]), torch.cat([shapes, inside[grey]])
+        copies += [to_pixels(images[row]) for row in grey.tolist()]
+    sources = torch.cat([own, own[rows]])
     return TrainingCrops(
-        pack([crop.pixels for crop in crops] + negatives, device),
-        Placements.of(crops).inward(points[own]).to(device),
-        ~data.points[own, :, 0].isnan().to(device),
-        folds[own],
+        pack([*mixed(images + copies, config.mix), *negatives], device),
+        torch.cat([inside, shapes]).to(device),
+        ~data.points[sources, :, 0].isnan().to(device),
+        folds[sources],
+        len(own),
         resolution,
         len(negatives),
         rows_that_fit(1, device),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchaam.model.shape import ShapeModel
-from torchaam.ops.boxes import box_centres, box_sizes, tight_boxes
+from torchaam.ops.boxes import box_aspects, box_centres, box_sizes, tight_boxes
 from torchaam.ops.similarity import angle_of, rotation, transform, turn
 from torchaam.training.config import ModelConfig
 
@@ -25,6 +25,7 @@ class BoxInitialiser:
     shift: float  # standard deviations of the training boxes, in sizes,
     scale: float  # in log size,
     turn: float  # and in radians
+    aspects: Tensor | None  # (2, 2) of the usual tight and user's box, if a box's aspect tells the object's
 
     def templates(self, mean: Tensor) -> Tensor:  # (P, 2)
         """(K, P, 2) starts in the user's kind of box."""
@@ -49,16 +50,23 @@ def learn_initialiser(
         box = tight_boxes(turned)
         poses.append(shape.pose((turned - box_centres(box)[:, None]) / box_sizes(box)[:, None, None]).mean(0))
     convention, shift, scale = torch.tensor([1.0, 0, 0, 0]), config.shift, config.scale
+    aspects = box_aspects(tight_boxes(points)).expand(2, -1, -1)
     if boxes is not None and (has_box := boxes.isfinite().all(1)).any():
         boxes, tight = boxes[has_box], tight_boxes(points[has_box])
+        aspects = box_aspects(torch.stack([tight, boxes]))
         offsets = (box_centres(tight) - box_centres(boxes)) / box_sizes(boxes)[:, None]
         ratios = (box_sizes(tight) / box_sizes(boxes)).log()
         convention = torch.cat([ratios.median().exp()[None], convention[1:2], offsets.median(0).values])
         # Twice the median deviation is 1.35 standard deviations, and a few outliers do not move it.
         shift = max(shift, 2 * ((offsets - convention[2:]).abs().median() / convention[0]).item())
         scale = max(scale, 2 * (ratios - ratios.median()).abs().median().item())
+    # Only a deep model's crop follows a box's aspect. That of a square box or a turned object is no guide.
+    follows = (
+        config.backbones and not each_way and (aspects[..., 0] / aspects[..., 1]).log().corrcoef()[0, 1] > 0.5
+    )
+    spread = ANGLE_STEP / 5 if each_way else wanted / 2
     return BoxInitialiser(
-        angles, torch.stack(poses), convention, shift, scale, (ANGLE_STEP / 5 if each_way else wanted / 2)
+        angles, torch.stack(poses), convention, shift, scale, spread, aspects.mean(1) if follows else None
     )
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
-from torchaam.ops.similarity import untransform
+from torchaam.ops.similarity import rotation, scale_of, untransform
 from torchaam.ops.threads import spans
 from torchaam.training.samples.crops import TrainingCrops
 from torchaam.training.samples.perturbation import Perturber
@@ -24,6 +24,7 @@ class Samples:
     truth: Tensor  # (n, P, 2)
     labelled: Tensor  # (n, P)
     folds: Tensor  # (n,), on the CPU
+    original: Tensor  # (n,), on the CPU: whether the image is as it was given, and no harder copy
     fold_count: int
     crops: TrainingCrops
 
@@ -39,7 +40,10 @@ class Samples:
         return torch.arange(count) * len(self) // count
 
     def thinned(self, most: int) -> "Samples":
-        rows, columns = self.every(most), ("sources", "views", "truth", "labelled", "folds")
+        return self.select(self.every(most))
+
+    def select(self, rows: Tensor) -> "Samples":  # ascending, on the CPU
+        columns = "sources", "views", "truth", "labelled", "folds", "original"
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def chunks(self, pixels: int) -> Iterator[tuple[int, slice]]:
@@ -49,6 +53,20 @@ class Samples:
             for rows in spans(count, most):
                 yield fold, slice(start + rows.start, start + rows.stop)
             start += count
+
+    def off_object(self, negative: Tensor, random: Perturber) -> tuple["Samples", Tensor]:
+        """These samples, but on a negative where `negative` (n,); and (n, 4) poses that miss the object."""
+        count, pose = len(self), random.shape.pose(self.truth)
+        size = scale_of(pose)[:, None]
+        beside = torch.cat([pose[:, :2] * (0.7 * random.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
+        distance = size * (0.7 + 0.35 * random.uniform(count, 1))
+        beside[:, 2:] += distance * rotation(torch.pi * random.uniform(count))
+        # 35 to 140 pixels large, in the middle of a negative's 256.
+        scaled = pose[:, :2] / size * 70 * (0.7 * random.uniform(count, 1)).exp()
+        poses = torch.where(negative[:, None], torch.cat([scaled, 128 + 0 * pose[:, 2:]], 1), beside)
+        negatives = len(self.crops.points) + random.below(self.crops.negatives, count)
+        views = torch.where(negative[:, None, None], torch.eye(2, device=random.device), self.views)
+        return replace(self, sources=torch.where(negative, negatives, self.sources), views=views), poses
 
     def mean_of(self, values: Tensor) -> Tensor:  # (n, P) -> (n,)
         """The mean over each sample's labelled landmarks."""
@@ -66,14 +84,15 @@ def draw_samples(
     """`count` samples, spread evenly over the objects. With an `order`, every other one is mirrored."""
     objects = len(crops.points)
     sources = crops.folds.argsort(stable=True)[torch.arange(count) * objects // count]
-    folds, sources = crops.folds[sources], sources.to(perturber.device)
+    folds, original, sources = crops.folds[sources], sources < crops.originals, sources.to(perturber.device)
     truth, labelled = crops.points[sources], crops.labelled[sources]
-    a, b = (stretch * perturber.normal(2, count).clamp(-2.5, 2.5)).unbind()
-    views = torch.stack([1 + a, b, b, 1 - a], 1).view(count, 2, 2)
+    views = perturber.stretches(count, stretch)
     if order is not None:
         views[1::2] = reflection(perturber.shape.mean, order) @ views[1::2]
         truth[1::2], labelled[1::2] = truth[1::2][:, order], labelled[1::2][:, order]
-    return Samples(sources, views, truth @ torch.linalg.inv(views).mT, labelled, folds, fold_count, crops)
+    return Samples(
+        sources, views, truth @ torch.linalg.inv(views).mT, labelled, folds, original, fold_count, crops
+    )
 
 
 def misses(shape: ShapeModel, points: Tensor, truth: Tensor) -> Tensor:  # (n, P, 2) each
