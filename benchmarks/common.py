@@ -26,6 +26,9 @@ MEASURES: dict[str, Any] = {
     "wings": "diagonal",
 }
 SETS = list(MEASURES)
+HARD_SETS = ["faces", "ceph", "trilobites", "treadmill"]
+MEASURES |= {"faces": [36, 45], "trilobites": "diagonal", "treadmill": "diagonal"}
+CEPH_MM_PER_PIXEL = 0.2
 
 
 def root() -> Path:
@@ -47,7 +50,9 @@ def training_set(name: str) -> Dataset:
 
 
 def errors(name: str, predicted: Tensor, truth: Tensor) -> Tensor:
-    """(N,) mean point error in per cent of the set's usual unit."""
+    """(N,) mean point error in per cent of the set's usual unit; for ceph, in millimetres."""
+    if name == "ceph":
+        return CEPH_MM_PER_PIXEL * (predicted - truth).norm(dim=2).mean(1)
     labels = Dataset([Path()] * len(truth), truth, [str(index) for index in range(truth.shape[1])])
     return score(predicted, labels, MEASURES[name]).mean_error
 

@@ -1,4 +1,4 @@
-"""The promised accuracy, on the real sets."""
+"""The promised accuracy, on the real sets. The limits leave room for another CPU's rounding, and no more."""
 
 import pytest
 
@@ -16,11 +16,13 @@ def error(root, name, normalise, model, device):
 @pytest.mark.parametrize(
     ("name", "normalise", "most"),
     [
-        ("bioid", "me17", 3.0),
-        ("lfpw", [36, 45], 3.6),
-        ("chest", "diagonal", 1.15),
-        ("hands", "diagonal", 2.0),
-        ("wings", "diagonal", 0.40),
+        ("bioid", "me17", 2.76),
+        ("lfpw", [36, 45], 3.44),
+        ("chest", "diagonal", 0.99),
+        ("hands", "diagonal", 1.18),
+        ("wings", "diagonal", 0.343),
+        ("trilobites", "diagonal", 7.0),
+        ("treadmill", "diagonal", 1.65),
     ],
 )
 def test_the_default(real_sets, device, name, normalise, most):

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -115,3 +116,17 @@ def test_boxes_may_cover_one_split_alone(folder, boxes, test_faces):
 def test_bioid_is_split_as_in_the_paper(real_sets):
     settings = compose_settings("train", ["data=bioid", f"data.path={real_sets / 'bioid'}"])
     assert len(dataset_of(settings.data)) == 750
+
+
+def test_train_ends_with_the_held_out_error_and_points_to_deep_where_it_is_large(capsys, monkeypatch):
+    def said(limit):
+        monkeypatch.setattr("torchaam.training.adaptation._DEEP_ERROR", limit)
+        assert main(["train", "model=fast", "data.count=20", "model.perturbations=20"]) == 0
+        return capsys.readouterr().out
+
+    good, poor = said(1.0), said(0.0)
+    assert "model=deep" not in good and "model=deep is likely" in poor
+    test = torchaam.demo_dataset("test", 30)
+    fit = torchaam.AAM.load("runs/train-1/model.safetensors", "cpu").fit(test.images, test.boxes)
+    foretold = float(re.search(r"held out in training: ([\d.]+) px", good)[1])
+    assert 0.7 < foretold / (fit.points - test.points).norm(dim=2).mean() < 1.6

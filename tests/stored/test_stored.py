@@ -1,4 +1,4 @@
-"""Files that releases have saved keep opening. Each holds every kind of part, trained on generated faces."""
+"""Files that releases have saved keep opening. They hold every kind of part, trained on generated faces."""
 
 from pathlib import Path
 
@@ -29,3 +29,17 @@ def test_a_stored_model_opens_and_fits_as_it_did(version, device):
         "right_mouth_corner",
         "left_mouth_corner",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "points", "expected_error"),
+    [
+        ("deep", [[73.85, 56.46], [124, 66], [96.34, 79.48], [76.42, 93.24], [108.42, 99.21]], 0.4645),
+        ("flexible", [[73, 56.58], [123.43, 66.38], [94.98, 79.33], [76.4, 93.61], [108.01, 99.06]], 1.161),
+    ],
+)
+def test_the_parts_that_came_with_format_2(name, points, expected_error, device):
+    """The first has a tiny backbone of each kind, with random weights; the second, probes and a colour mix."""
+    fit = AAM.load(HERE / f"format2-{name}.safetensors", device).fit(HERE / "face.png", [74, 56, 124, 99])
+    torch.testing.assert_close(fit.points[0].cpu(), torch.tensor(points), atol=0.05, rtol=0)
+    assert fit.ok.all() and fit.expected_error.mean().item() == pytest.approx(expected_error, rel=0.05)

@@ -16,6 +16,7 @@ from tests.exporting import assert_agrees, session_of
 from tests.simulated_gpu import GPU, on_gpu, simulated_gpu
 from torchaam import AAM, InputError
 from torchaam.backends import pack
+from torchaam.cli.main import main
 from torchaam.model.cascade import Cascade
 from torchaam.model.deep.backbones import ResNet
 from torchaam.ops.boxes import tight_boxes
@@ -197,6 +198,22 @@ def test_folds_and_a_full_turn(quick):
     assert held.points.isfinite().all() and held.steps.shape == (8, 3, 8, 2)
 
 
+@pytest.mark.usefixtures("quick")
+def test_the_commands_take_a_backbone(tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    stages = [f"model.stages.s{number}=null" for number in range(2, 7)]
+    settings = [
+        "model=deep",
+        f"backbone={tiny / 'basic'}",
+        "model.views=2",
+        "model.perturbations=10",
+        *stages,
+    ]
+    assert main(["train", "data.count=8", *settings]) == 0
+    assert AAM.load("runs/train-1/model.safetensors").config["backbone"] == [str(tiny / "basic")]
+    assert "is likely to do" not in capsys.readouterr().out
+
+
 def test_it_trains_and_fits_on_a_gpu(quick, unseen, tmp_path):
     with simulated_gpu() as gpu:
         aam = torchaam.train(quick[0], "deep", device=GPU, **quick[1])
@@ -228,7 +245,8 @@ torchaam.train(data, "deep", device="cpu", distributed=True, **settings).save(f"
     assert_close(first, second)
 
 
-def test_it_exports(quick, unseen, tmp_path):
+def test_it_exports(quick, unseen, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchaam.model.deep.heatmaps._ROUNDS", 1)  # each is unrolled, which takes long
     aam = torchaam.train(quick[0], "deep", **quick[1])
     session = session_of(aam, tmp_path)
     for count in 1, 3:

@@ -39,18 +39,23 @@ def test_a_cut_object_is_fitted_from_what_is_in_view(aam, test_faces):
 
 
 def creatures(count, seed):
-    """A body with four paws, each anywhere within reach and each of its own shape."""
+    """A body with four paws, each anywhere within reach and each of its own shape, on a littered floor."""
     random, images, shapes = np.random.default_rng(seed), [], []
-    body = np.array([[50.0, 60], [110, 60], [80, 48], [80, 72]])
+    body = np.array([[50.0, 70], [110, 70], [80, 60], [80, 80]])
     for _ in range(count):
-        paws = np.array([[45, 25], [115, 25], [45, 95], [115, 95]]) + random.uniform(-1, 1, (4, 2)) * [20, 9]
+        paws = np.array([[50, 30], [110, 30], [50, 110], [110, 110]]) + random.uniform(-1, 1, (4, 2)) * [
+            25,
+            20,
+        ]
         points = np.concatenate([body, paws]) + random.uniform(0, 10, 2)
-        image = Image.new("L", (680, 520), 200)
+        image = Image.new("L", (680, 600), 200)
         draw, large = ImageDraw.Draw(image), 4 * points + 1.5
+        for start, step in zip(random.uniform(0, 680, (15, 2)), random.normal(0, 30, (15, 2))):
+            draw.line([*start, *(start + step)], 40, 6)
         draw.polygon([tuple(large[index]) for index in (0, 2, 1, 3)], 70)
         for sides, (x, y) in zip((3, 4, 6, 20), large[4:]):
             draw.regular_polygon((x, y, 16), sides, fill=40)
-        images.append(np.array(image.reduce(4)) + random.normal(0, 3, (130, 170)))
+        images.append(np.array(image.reduce(4)) + random.normal(0, 3, (150, 170)))
         shapes.append(points)
     return Dataset.from_arrays(images, np.array(shapes), boxes=tight_boxes(torch.tensor(np.array(shapes))))
 
@@ -62,7 +67,8 @@ def test_free_limbs_turn_the_default_flexible_and_are_found(device):
     )
     assert (aam.config["name"], rigid.config["name"]) == ("flexible", "standard")
     assert aam.config["perturbations"] == 40
-    assert misses(aam, unseen)[:, 4:].mean() < min(1.0, 0.7 * misses(rigid, unseen)[:, 4:].mean())
+    paws, rigid_paws = (misses(each, unseen)[:, 4:] for each in (aam, rigid))
+    assert paws.median() < 1 and paws.mean() < 0.75 * rigid_paws.mean()  # some litter is taken for a paw
 
 
 def test_stages_that_a_user_changed_are_left_alone():
@@ -71,7 +77,7 @@ def test_stages_that_a_user_changed_are_left_alone():
         standard, stages={**standard.stages, "s3": replace(standard.stages["s3"], iterations=2)}
     )
     assert adaptation.adapts(standard) and not adaptation.adapts(changed)
-    many = adaptation.for_count(replace(standard, stretch=0.1), 5000)
+    many = adaptation.for_count(replace(standard, stretch=0.1), 5000, 68)
     assert many.stretch == 0.1 and many.reshape < standard.reshape and not adaptation.adapts(many)
 
 
@@ -82,7 +88,7 @@ def in_colour(data, seed):
         shade = np.array(
             Image.fromarray(random.uniform(0, 120, (48, 48)).astype(np.float32)).resize((192, 192))
         )
-        images.append((50 + shade[..., None] + image[..., None] * [0.25, -0.1, 0.1]).astype(np.uint8))
+        images.append((20 + shade[..., None] + image[..., None] * [0.42, 0.05, 0.2]).astype(np.uint8))
     return replace(
         data,
         pixels=images,
@@ -93,18 +99,22 @@ def in_colour(data, seed):
 
 
 @pytest.fixture(scope="module")
+def grey_model(faces, device):
+    return torchaam.train(in_colour(faces.subset(range(40)), 0), device=device, perturbations=30, adapt=False)
+
+
+@pytest.fixture(scope="module")
 def colour_model(faces, device):
     return torchaam.train(in_colour(faces.subset(range(40)), 0), device=device, perturbations=30)
 
 
-def test_colour_is_used_where_it_helps(colour_model, faces, test_faces, device):
+def test_colour_is_used_where_it_helps(colour_model, grey_model, test_faces):
     data = in_colour(test_faces, 1)
-    grey = torchaam.train(in_colour(faces.subset(range(40)), 0), device=device, perturbations=30, adapt=False)
-    assert colour_model.cascade.mix is not None and grey.cascade.mix is None
-    assert misses(colour_model, data).mean() < 0.5 * misses(grey, data).mean()
+    assert colour_model.cascade.mix is not None and grey_model.cascade.mix is None
+    assert misses(colour_model, data).mean() < 0.5 * misses(grey_model, data).mean()
 
 
-def test_a_colour_model_fits_grey_and_deep_copies(colour_model, test_faces, tmp_path, device):
+def test_a_colour_model_fits_grey_and_deep_copies(colour_model, grey_model, test_faces, tmp_path, device):
     data = in_colour(test_faces, 1)
     colour_model.save(tmp_path / "model.safetensors")
     aam, expected = (
@@ -119,7 +129,15 @@ def test_a_colour_model_fits_grey_and_deep_copies(colour_model, test_faces, tmp_
     )
     batch = torch.from_numpy(np.stack(data.images)).movedim(3, 1).to(device)
     assert (aam.cascade(batch, data.boxes.to(device))[0] - expected).norm(dim=2).quantile(0.99) < 0.05
-    assert misses(aam, replace(data, pixels=test_faces.images)).mean() < 2
+    greys = [to_pixels(image) for image in data.images]
+    assert_close(
+        aam.fit(greys, data.boxes).points,
+        aam.fit([np.dstack([image] * 3) for image in greys], data.boxes).points,
+        atol=0.02,
+        rtol=0,
+    )
+    grey = replace(data, pixels=greys)
+    assert misses(aam, grey).mean() < 1.3 * misses(grey_model, grey).mean()
 
 
 def test_colour_that_says_nothing_is_not_tried(faces):

@@ -36,8 +36,7 @@ class Rows(NamedTuple):
 
 def model_cost(aam: AAM) -> int:
     """The work of one of this model's fits. A GPU is quick with any model, and needs its long batches."""
-    has_encoder = getattr(aam.cascade, "encoder", None) is not None
-    return _ENCODER_COST if has_encoder and aam.device.type == "cpu" else 1
+    return _ENCODER_COST if aam.cascade.encoder is not None and aam.device.type == "cpu" else 1
 
 
 def plan_batches(aam: AAM, costs: Sequence[float], sizes: Sequence[int]) -> list[slice]:

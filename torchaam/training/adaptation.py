@@ -19,6 +19,7 @@ _FINER: dict[str, dict[str, Any]] = {
     "s6": {"size": 0.13},
     "s7": {"size": 0.17, "samples": 17, "cells": 4},
 }
+_DENSE = 32  # landmarks, above which more of the correlation between their votes is chance
 _VARIED = 200  # objects, beyond which real variety takes the place of made-up variety
 _WORTH_COLOUR = 0.95  # of grey's held-out error; less of a gain may be chance
 _DEEP_ERROR = 0.02  # held-out, in object sizes: the sets above it gain a tenth or more from `deep`
@@ -29,12 +30,14 @@ def adapts(config: ModelConfig) -> bool:
     return config.adapt and config.stages == model_config("standard").stages
 
 
-def for_count(config: ModelConfig, objects: int) -> ModelConfig:
+def for_count(config: ModelConfig, objects: int, landmarks: int) -> ModelConfig:
     standard, fade = model_config("standard"), min(1.0, _VARIED / objects) ** 0.4
     faded = replace(standard, reshape=standard.reshape * fade, stretch=standard.stretch * fade, adapt=False)
     if objects >= _MANY:
         stages = {name: replace(each, **_FINER.get(name, {})) for name, each in faded.stages.items()}
         faded = replace(faded, stages=stages)
+    elif landmarks > _DENSE:
+        faded = replace(faded, vote_noise=2 * standard.vote_noise)
     return _with_choices(faded, config)
 
 

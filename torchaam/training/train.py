@@ -88,7 +88,7 @@ def _train(
     progress: Progress,
 ) -> AAM:
     adapts = adaptation.adapts(given)
-    config = adaptation.for_count(given, len(data)) if adapts else given
+    config = adaptation.for_count(given, len(data), len(data.names)) if adapts else given
     steps = ["images", *(f"stage {name}" for name in config.stages), "confidence", "detector", "done"]
 
     def report(step: str) -> None:

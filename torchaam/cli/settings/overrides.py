@@ -23,6 +23,7 @@ _PATHS = {
 }
 _LISTS = ("data.path", "data.images")  # these may be written [a,b]
 _ALIASES = {
+    "backbone": "model.backbone",
     "mirror": "model.mirror",
     "rotation": "model.rotation",
     "hydra.run.dir": "out",
