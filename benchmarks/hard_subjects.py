@@ -1,4 +1,4 @@
-"""`standard` and `deep` on the test splits: from boxes, with no box, and with a tenth of the object cut off."""
+"""`standard` and `deep` on the test splits: from boxes, with no box, and with a tenth cut off."""
 
 import argparse
 import time

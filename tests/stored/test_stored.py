@@ -39,7 +39,7 @@ def test_a_stored_model_opens_and_fits_as_it_did(version, device):
     ],
 )
 def test_the_parts_that_came_with_format_2(name, points, expected_error, device):
-    """The first has a tiny backbone of each kind, with random weights; the second, probes and a colour mix."""
+    """The first has a tiny, random backbone of each kind; the second, probes and a colour mix."""
     fit = AAM.load(HERE / f"format2-{name}.safetensors", device).fit(HERE / "face.png", [74, 56, 124, 99])
     torch.testing.assert_close(fit.points[0].cpu(), torch.tensor(points), atol=0.05, rtol=0)
     assert fit.ok.all() and fit.expected_error.mean().item() == pytest.approx(expected_error, rel=0.05)
