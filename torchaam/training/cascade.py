@@ -154,9 +154,8 @@ class CascadeTrainer:
         ]
         share = int(self.processes.mean(torch.stack(errors)).argmin()) / 10
         updates = [LinearPredictor(share * stage.update.R, share * stage.update.bias) for stage in stages]
-        return [replace(stage, update=update) for stage, update in zip(stages, updates)], self.unseen.lerp(
-            moved, share
-        )
+        damped = [replace(stage, update=update) for stage, update in zip(stages, updates)]
+        return damped, self.unseen.lerp(moved, share)
 
     def _joint_problem(self, extractor: FeatureExtractor, modes: int) -> StageProblem:
         unseen = self.perturber.uniform(len(self.points), 1, 1) < 2 * self.config.held_out - 1

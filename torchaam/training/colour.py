@@ -17,9 +17,8 @@ from torchaam.training.shapes import completed, learn_shape
 _FIRST, _OBJECTS, _LANDMARKS = 4, 60, 32  # objects that tell whether there is any colour; and those measured
 _SIDE, _SAMPLES, _RESOLUTION = 0.15, 7, 64
 _PROMISING = 1.5  # times grey's consistency, from which a mix is worth a second training
-_LEAST_GREY = (
-    0.2  # the least sum of the weights, which have the length of grey's: a grey image must still show
-)
+# The least sum of the weights, which have the length of grey's: a grey image must still show.
+_LEAST_GREY = 0.2
 
 
 def promising_mix(data: Dataset) -> list[float] | None:

@@ -73,6 +73,5 @@ def learn_detector(
     prior = torch.stack([relative.mean(0), relative.std(0).nan_to_num().clamp(min=_LEAST_SPREAD)])
     if len(initialiser.angles) > 1:
         prior[1, 3] = torch.inf  # any angle is usual
-    return Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior).to(
-        weights.device
-    )
+    detector = Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior)
+    return detector.to(weights.device)

@@ -125,9 +125,8 @@ def _train(
     report("done")
     mirror, settings = None if order is None else order.tolist(), config_as_dict(config)
     held_out = held_out_error if trainer.samples.fold_count > 1 else None
-    return AAM(cascade, detector, frame, texture, list(data.names), mirror, settings, seed, held_out).to(
-        device
-    )
+    aam = AAM(cascade, detector, frame, texture, list(data.names), mirror, settings, seed, held_out)
+    return aam.to(device)
 
 
 def begin(
