@@ -57,7 +57,9 @@ def torchrun(*arguments):
 def test_two_processes_train_as_well_as_one(train_folder, aam):
     assert torchrun("train", f"data.path={train_folder}").count("Saved") == 1
     assert files_in("runs") == ["train-1/model.safetensors", "train-1/train.yaml"]
-    assert (len(read_by(0)), len(read_by(1)), len(read_by(0) | read_by(1))) == (40, 40, 80)
+    # Both read the four images that tell whether there is colour, so that they decide alike.
+    assert (len(read_by(0) & read_by(1)), len(read_by(0) | read_by(1))) == (4, 80)
+    assert min(len(read_by(0)), len(read_by(1))) >= 40
     data = torchaam.demo_dataset("test", 60)
     one, two = (
         score(model.fit(data.images, data.boxes).points, data).mean_error.mean().item()
