@@ -13,7 +13,7 @@ from torch import Tensor
 from torchaam.model.confidence import ConfidenceEstimator, evidence
 from torchaam.ops.similarity import transform, untransform
 from torchaam.training.cascade import CascadeTrainer, advance
-from torchaam.training.extractors import hog_patches, learn_usual
+from torchaam.training.extractors import hog_patches
 from torchaam.training.predictors.moments import held_out
 from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.samples.views import Samples, misses
@@ -55,7 +55,6 @@ def train_confidence(trainer: CascadeTrainer) -> tuple[ConfidenceEstimator, Tens
     # learnt where the trials ended.
     near = _patch_problem(trainer)
     ends = replace(near, samples=trials, starts=points)
-    learn_usual(ends)  # so that a patch beyond the image's edge counts neither for a fit nor against it
     matches = (-(errors / limit).square() / 2).exp()[..., None]
     match_batches = (batch._replace(targets=matches[batch.rows]) for batch in ends.batches())
     predictors = near.steps_and_matches(near.batches(), match_batches, near.ridge(_RIDGE))
