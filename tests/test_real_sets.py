@@ -44,3 +44,11 @@ def test_unfamiliar_hands_do_not_drift(real_sets, device):
     assert (
         score(again.points, unseen).mean_error.mean() < 1.05 * score(first.points, unseen).mean_error.mean()
     )
+
+
+def test_the_edge_does_not_lower_expected_errors(real_sets, device):
+    """The wrists reach the image's edge. Filling in what lies beyond it took this ratio from 0.65 to 0.46."""
+    aam = torchaam.train(torchaam.load_dataset(real_sets / "hands" / "train"), device=device)
+    test = torchaam.load_dataset(real_sets / "hands" / "test", boxes=real_sets / "hands" / "test_boxes.csv")
+    fit = aam.fit(test.paths, boxes=test.boxes)
+    assert fit.expected_error.mean().cpu() > 0.57 * (fit.points.cpu() - test.points).norm(dim=2).mean()
