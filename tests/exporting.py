@@ -23,8 +23,12 @@ def session_of(aam, folder, **options):
 
 
 def assert_agrees(session, aam, images, boxes):
-    points, confidence, error = session.run(None, {"images": images.numpy(), "boxes": boxes.numpy()})
+    points, confidence, error, *likelihood = session.run(
+        None, {"images": images.numpy(), "boxes": boxes.numpy()}
+    )
     fit = aam.fit(list(images), boxes)
     assert np.linalg.norm(points - fit.points.cpu().numpy(), axis=2).max() < 1e-4 * images.shape[2]
     np.testing.assert_allclose(confidence, fit.confidence.cpu(), atol=1e-3)
     np.testing.assert_allclose(error, fit.expected_error.cpu(), rtol=0.02)
+    for each in likelihood:
+        np.testing.assert_allclose(each, fit.likelihood.cpu(), atol=0.01)

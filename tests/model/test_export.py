@@ -29,7 +29,7 @@ def several_starts(aam, tmp_path_factory):
     aam = copy.deepcopy(aam)
     aam.cascade.stages = [aam.cascade.stages[index] for index in (0, 2, -2)]
     aam.cascade.jitters = jitters(3).to(aam.device)
-    return aam, session_of(aam, tmp_path_factory.mktemp("export"))
+    return aam, session_of(aam, tmp_path_factory.mktemp("export"), likelihood=True)
 
 
 @pytest.mark.parametrize(("count", "factor"), [(24, 1), (1, 1), (3, 9)])
@@ -42,7 +42,8 @@ def test_any_batch_and_image_size(several_starts, test_faces, count, factor):
 def test_file_names_its_landmarks_and_outputs(several_starts):
     aam, session = several_starts
     assert json.loads(session.get_modelmeta().custom_metadata_map["landmarks"]) == aam.names
-    assert [each.name for each in session.get_outputs()] == ["points", "confidence", "expected_error"]
+    outputs = [each.name for each in session.get_outputs()]
+    assert outputs == ["points", "confidence", "expected_error", "likelihood"]
 
 
 def clear_of_bin_edges(aam, images, boxes):
@@ -62,6 +63,7 @@ def test_hybrid_on_float_images(hybrid, test_faces, tmp_path):
     hybrid.cascade.stages[0].predictor = replace(old, **few)
     del hybrid.cascade.stages[2:]
     session = session_of(hybrid, tmp_path, dtype=torch.float32)
+    assert len(session.get_outputs()) == 3
     for factor in 1, 3:
         images, boxes = enlarged(test_faces, 24, factor)
         clear = clear_of_bin_edges(hybrid, images / 255, boxes)

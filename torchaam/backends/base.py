@@ -14,7 +14,7 @@ class Trace(NamedTuple):
     """What a back end made of some stages, and of the confidence estimator if that came last."""
 
     steps: Tensor  # (N, 1 + stages, P, 2): the start, then the points after each stage
-    confidence: tuple[Tensor, Tensor] | None  # (N,) log odds and (N, P) expected errors
+    confidence: tuple[Tensor, ...] | None  # (N,) log odds, and (N, P) expected errors and likelihoods
 
 
 class Backend:

@@ -35,6 +35,7 @@ class Dataset:
     pts_origin: float = 1  # the first pixel's coordinate in .pts files, which are written as they were read
     sources: list[str] | None = None  # the label file of each object, and its place there
     extras: list[Extras] | None = None  # what else that file says of each object, for writing it again
+    lines: list[list[int]] = field(default_factory=list)  # pairs of landmarks that pictures join
 
     @classmethod
     def from_arrays(

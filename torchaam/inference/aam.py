@@ -128,15 +128,17 @@ class AAM(TrainedModel):
         if results:
             return joined(results), problems
         steps = self.shape.mean.new_zeros(0, 1 + len(self.cascade.stages), len(self.names), 2)
-        return Result(steps, steps[:, 0, 0, 0], steps[:, 0, :, 0]), {}
+        return Result(steps, steps[:, 0, 0, 0], *steps[:, 0].unbind(2)), {}
 
     def _finished(self, result: Result, request: Request, problems: dict[int, str]) -> Fit:
-        steps, logit, error = result
+        steps, logit, error, likelihood = result
         if request.pinned is not None:  # exactly, whatever was rounded on the way
             pinned = upload(request.pinned, self.device)
             steps[:, -1] = torch.where(pinned.isnan(), steps[:, -1], pinned)
-            error = error * pinned[..., 0].isnan()
+            is_free = pinned[..., 0].isnan()
+            error, likelihood = error * is_free, torch.where(is_free, likelihood, 1.0)
         if problems:
             rows = list(problems)
-            steps[rows], logit[rows], error[rows] = torch.nan, -torch.inf, torch.nan
-        return Fit(steps[:, -1].contiguous(), logit.sigmoid(), error, steps, request.images, self, problems)
+            steps[rows], logit[rows], error[rows], likelihood[rows] = torch.nan, -torch.inf, torch.nan, 0
+        points = steps[:, -1].contiguous()
+        return Fit(points, logit.sigmoid(), error, likelihood, steps, request.images, self, problems)

@@ -36,7 +36,7 @@ class Batch(NamedTuple):
             return result
         factors, shifts = self.placements
         steps = result.steps * factors[:, None, None, None] + shifts[:, None, None]
-        return Result(steps, result.logit, result.expected_error * factors[:, None])
+        return result._replace(steps=steps, expected_error=result.expected_error * factors[:, None])
 
 
 def load_batches(

@@ -32,6 +32,7 @@ class Fit:
     points: Tensor  # (N, P, 2)
     confidence: Tensor  # (N,), 0 to 1
     expected_error: Tensor  # (N, P), pixels
+    likelihood: Tensor  # (N, P), 0 to 1: the landmark is in view and well placed
     steps: Tensor  # (N, 1 + stages, P, 2): the start, then the points after each stage
     images: Sequence[Any]  # each object's image, as it was given
     model: TrainedModel  # for `pose`, `shape` and `texture`; a pickled fit holds those instead

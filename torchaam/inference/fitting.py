@@ -74,4 +74,5 @@ def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> 
     steps = torch.where(keep[:, None, None, None], torch.cat([skipped, polished.steps], 1), afresh.steps)
     steps[:, 0] = points
     error = torch.where(keep[:, None], polished.expected_error, afresh.expected_error)
-    return Result(steps, torch.where(keep, polished.logit, afresh.logit), error)
+    likelihood = torch.where(keep[:, None], polished.likelihood, afresh.likelihood)
+    return Result(steps, torch.where(keep, polished.logit, afresh.logit), error, likelihood)

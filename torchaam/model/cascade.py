@@ -27,6 +27,7 @@ class Result(NamedTuple):
     steps: Tensor  # (N, 1 + stages, P, 2): the start, then the points after each stage
     logit: Tensor  # (N,)
     expected_error: Tensor  # (N, P)
+    likelihood: Tensor  # (N, P)
 
     @property
     def points(self) -> Tensor:
@@ -82,8 +83,9 @@ class Cascade(Part):
         self,
         images: Tensor,  # (N, H, W) grey or (N, C, H, W); uint8 or float, in any range
         boxes: Tensor,  # (N, 4)
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """(N, P, 2) points, (N,) confidences and (N, P) expected errors."""
+        likelihood: bool = False,
+    ) -> tuple[Tensor, ...]:
+        """(N, P, 2) points, (N,) confidences, (N, P) expected errors and, if asked, (N, P) likelihoods."""
         with full_precision(self.templates.device):
             boxes = boxes.float()
             levels = shrink_levels(box_sizes(boxes), self.resolution)
@@ -93,7 +95,8 @@ class Cascade(Part):
                 pack_pyramid(images, levels, colour=self.colour, mix=self.mix), starts, self.run
             )
         points = enlarge(result.points, factors[..., None])
-        return points, result.logit.sigmoid(), result.expected_error * factors
+        outputs = points, result.logit.sigmoid(), result.expected_error * factors
+        return (*outputs, result.likelihood) if likelihood else outputs
 
     def run(self, images: Images, points: Tensor, first: int = 0) -> Result:
         """Take `points` (N, P, 2) through the stages from number `first` on, and estimate the confidence."""
@@ -116,7 +119,7 @@ class Cascade(Part):
         objects = torch.arange(starts.shape[0], device=starts.device)
         owner = objects[:, None].expand(-1, starts.shape[1]).flatten()
         tries = run(images.select(owner), starts.flatten(0, 1), 0)
-        steps, logit, _ = (column.unflatten(0, (-1, starts.shape[1])) for column in tries)
+        steps, logit = (column.unflatten(0, (-1, starts.shape[1])) for column in tries[:2])
         best, ends = steps[objects, logit.argmax(1)], steps[:, :, -1]
         gaps = (ends - best[:, -1:]).square().sum(-1).mean(-1)
         gaps = gaps / (scale_of(self.shape.pose(best[:, -1:])) * _AGREEMENT).square()

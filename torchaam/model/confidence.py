@@ -36,12 +36,13 @@ class ConfidenceEstimator(Part):
     def pixels(self) -> int:
         return self.extractor.sampler.pixels
 
-    def forward(self, images: Images, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The (N,) log odds that each fit of `points` (N, P, 2) is good, and (N, P) expected errors."""
+    def forward(self, images: Images, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The (N,) log odds that `points` (N, P, 2) are good, and (N, P) expected errors and likelihoods."""
         pose = self.shape.pose(points)
         outputs = self.predictor(self.extractor(images, points, pose))
         local, overall = evidence(outputs, self.shape.deviation(points, pose))
         logit = (overall * self.logit_weights[:3]).sum(1) + self.logit_weights[3]
         shared = (overall * self.error_weights[2:]).sum(1, keepdim=True)
         log_error = (local * self.error_weights[:2]).sum(2) + shared + self.error_bias
-        return logit, scale_of(pose)[:, None] * log_error.clamp(max=0).exp()
+        likelihood = (-3 * (log_error + 3)).sigmoid()
+        return logit, scale_of(pose)[:, None] * log_error.clamp(max=0).exp(), likelihood

@@ -14,11 +14,16 @@ from torchaam.files import atomic
 from torchaam.model.trained import TrainedModel
 
 
-def export_onnx(aam: TrainedModel, path: str | os.PathLike[str], dtype: torch.dtype = torch.uint8) -> None:
+def export_onnx(
+    aam: TrainedModel,
+    path: str | os.PathLike[str],
+    dtype: torch.dtype = torch.uint8,
+    likelihood: bool = False,
+) -> None:
     """Write `aam.cascade` as one file, with free batch and image sizes.
 
     Inputs: `images`, grey (N, H, W) of `dtype`, which is uint8 or float32, and `boxes`, float32 (N, 4).
-    Outputs: `points` (N, P, 2), `confidence` (N,) and `expected_error` (N, P).
+    Outputs: `points` (N, P, 2), `confidence` (N,), `expected_error` (N, P) and, if asked, `likelihood` (N, P).
     """
     if not find_spec("onnxscript"):
         raise InputError("export needs the extra torchaam[onnx]: pip install onnx onnxscript")
@@ -35,10 +40,10 @@ def export_onnx(aam: TrainedModel, path: str | os.PathLike[str], dtype: torch.dt
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 copy.deepcopy(aam.cascade).cpu().eval(),
-                example,
+                (*example, likelihood),
                 input_names=["images", "boxes"],
-                output_names=["points", "confidence", "expected_error"],
-                dynamic_shapes=({0: "batch", 1: "height", 2: "width"}, {0: "batch"}),
+                output_names=["points", "confidence", "expected_error", "likelihood"][: 3 + likelihood],
+                dynamic_shapes=({0: "batch", 1: "height", 2: "width"}, {0: "batch"}, None),
                 dynamo=True,
                 optimize=False,
                 verbose=False,

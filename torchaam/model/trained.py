@@ -20,6 +20,7 @@ class TrainedModel(Part):
     frame: FeatureExtractor  # reads the shape-free frame that `texture` describes
     texture: TextureModel
     names: list[str]
+    lines: list[list[int]]  # pairs of landmarks that pictures join
     mirror: list[int] | None  # which landmark each becomes in a mirror image, if training mirrored
     config: dict[str, Any]
     seed: int

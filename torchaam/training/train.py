@@ -125,7 +125,8 @@ def _train(
     report("done")
     mirror, settings = None if order is None else order.tolist(), config_as_dict(config)
     held_out = held_out_error if trainer.samples.fold_count > 1 else None
-    aam = AAM(cascade, detector, frame, texture, list(data.names), mirror, settings, seed, held_out)
+    names, lines = list(data.names), [[int(first), int(second)] for first, second in data.lines]
+    aam = AAM(cascade, detector, frame, texture, names, lines, mirror, settings, seed, held_out)
     return aam.to(device)
 
 

@@ -35,16 +35,16 @@ class CpuKernel(Backend):
         if any(start.shape[1:] != each.mean.shape for each in prepared):
             raise ValueError(f"expected points of shape {prepared[0].mean.shape} and got {start.shape[1:]}")
         steps = np.empty((1 + len(prepared), *start.shape), np.float32)
-        steps[0] = start
+        steps[0], logits = start, np.empty(len(start), np.float32)
 
         def work(rows: slice) -> None:
             table, views, before = images.table[rows], images.views[rows], start[rows]
             for each, after in zip(prepared, steps[1:, rows]):
-                kernel.run(table, views, before, each, after)
+                kernel.run(table, views, before, each, after, logits[rows])
                 before = after
 
         list(parallel(work, spans(len(start), _CHUNK)))
         if prepared[-1].iterations:
             return Trace(torch.from_numpy(steps.swapaxes(0, 1)), None)
-        confidence = torch.from_numpy(steps[-1, :, 0, 1].copy()), torch.from_numpy(steps[-1, :, :, 0].copy())
+        confidence = tuple(map(torch.from_numpy, (logits, *steps[-1].transpose(2, 0, 1).copy())))
         return Trace(torch.from_numpy(steps[:-1].swapaxes(0, 1)), confidence)

@@ -124,8 +124,8 @@ def _deviation(mean: ndarray, points: ndarray, pose: tuple[float, ...], out: nda
 
 
 @inner
-def _estimate(evidence: ndarray, stage: PackedStage, scale: float, out: ndarray) -> None:
-    """From (P, 3) outputs, then (P, 2) deviations: fill `out` (P, 2) with expected errors and the logit."""
+def _estimate(evidence: ndarray, stage: PackedStage, scale: float, out: ndarray) -> float:
+    """From (P, 3) outputs, then (P, 2) deviations: fill `out` (P, 2) with expected errors and likelihoods."""
     count, logit_weights, weights = len(out), stage.logit_weights, stage.error_weights
     match, step, deviation = f32(0), f32(0), f32(0)
     for p in range(count):
@@ -138,11 +138,14 @@ def _estimate(evidence: ndarray, stage: PackedStage, scale: float, out: ndarray)
     for p in range(count):
         local = weights[0] * evidence[3 * p + 2] + weights[1] * evidence[3 * p]
         out[p, 0] = scale * np.exp(f32(min(local + shared + stage.update_bias[p], 0)))
-        out[p, 1] = logit + logit_weights[3]
+        out[p, 1] = 1 / (1 + np.exp(f32(3 * (local + shared + stage.update_bias[p] + 3))))
+    return logit + logit_weights[3]
 
 
 @entry_point
-def run(table: ndarray, views: ndarray, start: ndarray, stage: PackedStage, out: ndarray) -> None:
+def run(
+    table: ndarray, views: ndarray, start: ndarray, stage: PackedStage, out: ndarray, logits: ndarray
+) -> None:
     """Take (N, P, 2) points through a stage into `out`, of the same shape. An estimator gives `_estimate`."""
     count, outputs = start.shape[1], stage.R.shape[2]
     on_landmarks = count if len(stage.corners) else len(stage.landmarks)
@@ -175,7 +178,7 @@ def run(table: ndarray, views: ndarray, start: ndarray, stage: PackedStage, out:
             if not stage.joint:
                 _deviation(stage.mean, points, pose, evidence[count * (2 if stage.iterations else 3) :])
             if stage.iterations == 0:
-                _estimate(evidence, stage, np.sqrt(pose[0] * pose[0] + pose[1] * pose[1]), points)
+                logits[n] = _estimate(evidence, stage, np.sqrt(pose[0] * pose[0] + pose[1] * pose[1]), points)
                 break
             joint_product(evidence, stage.update.shape[1], stage.update, stage.update_bias, sums, step)
             cos, sin, moved = pose[0], pose[1], f32(0)

@@ -9,6 +9,6 @@ from torchaam.model.export import export_onnx
 
 def run(settings: Settings) -> int:
     with result_file(settings, "model.onnx") as path:
-        export_onnx(AAM.load(settings.checkpoint, "cpu"), path)
+        export_onnx(AAM.load(settings.checkpoint, "cpu"), path, likelihood=settings.likelihood)
         say(f"Wrote {path}")
     return 0

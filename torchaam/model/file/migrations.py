@@ -67,5 +67,9 @@ def _from_1(node: Tree, tensors: dict[str, Tensor]) -> Any:
     return {renamed.get(key, key): value for key, value in new.items()}
 
 
+def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
+    return model | {"lines": []}
+
+
 # By format: the step to the next one. It returns the new tree, and may add tensors.
-STEPS: dict[int, Callable[[Tree, dict[str, Tensor]], Tree]] = {1: _from_1}
+STEPS: dict[int, Callable[[Tree, dict[str, Tensor]], Tree]] = {1: _from_1, 2: _from_2}

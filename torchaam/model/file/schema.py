@@ -26,7 +26,7 @@ from torchaam.model.stage import Stage
 from torchaam.model.texture import TextureModel
 from torchaam.model.trained import TrainedModel
 
-VERSION = 2
+VERSION = 3
 
 
 class Array(NamedTuple):
@@ -65,6 +65,7 @@ KINDS = {
             "frame": _EXTRACTOR,
             "texture": Node("texture_model"),
             "landmark_names": list,
+            "lines": list,
             "mirror_order": list | None,
             "config": dict,
             "seed": int,
