@@ -23,7 +23,7 @@ def export_onnx(
     """Write `aam.cascade` as one file, with free batch and image sizes.
 
     Inputs: `images`, grey (N, H, W) of `dtype`, which is uint8 or float32, and `boxes`, float32 (N, 4).
-    Outputs: `points` (N, P, 2), `confidence` (N,), `expected_error` (N, P) and, if asked, `likelihood` (N, P).
+    Outputs: `points` (N, P, 2), `confidence` (N,), `expected_error` and, if asked, `likelihood` (N, P).
     """
     if not find_spec("onnxscript"):
         raise InputError("export needs the extra torchaam[onnx]: pip install onnx onnxscript")
