@@ -15,6 +15,7 @@ from .evaluation.report import write_report as write_report
 from .evaluation.suspects import rank_suspects as rank_suspects
 from .inference.aam import AAM as AAM
 from .inference.fit import Fit as Fit
+from .inference.ranking import rank as rank
 from .inference.tracker import Tracker as Tracker
 from .model.export import export_onnx as export_onnx
 from .model.overlay import overlay as overlay

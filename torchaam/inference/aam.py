@@ -5,15 +5,16 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from torchaam.backends import backend_for
 from torchaam.backends.runner import Runner
 from torchaam.errors import InputError
 from torchaam.inference import detection, search
-from torchaam.inference.arguments import Request, checked_request
+from torchaam.inference.arguments import Request, checked_drag, checked_request
 from torchaam.inference.fit import Fit
 from torchaam.inference.fitting import fit_objects
+from torchaam.model import pins
 from torchaam.model.cascade import Result, joined
 from torchaam.model.confidence import OK
 from torchaam.model.file import checkpoint
@@ -85,6 +86,18 @@ class AAM(TrainedModel):
         if problems and not skip_unreadable:
             raise InputError("\n".join(dict.fromkeys(problems.values())))
         return self._finished(result, request, problems)
+
+    def follow(self, points: Any, pinned: Any, expected_error: Any = None) -> Tensor:
+        """(N, P, 2): the points on their pins, and the others moved along. No image is read, so it is quick.
+
+        Args:
+            points: (N, P, 2) as they were fitted, before any was moved.
+            pinned: (N, P, 2), NaN for the free landmarks.
+            expected_error: (N, P) of that fit; doubtful landmarks then move further than sure ones.
+        """
+        given = checked_drag(len(self.names), points, pinned, expected_error)
+        with full_precision(self.device):
+            return pins.follow(self.shape, *(upload(each, self.device) for each in given))
 
     def detect(self, image: Any, *, min_size: float | None = None, candidates: int = 200) -> Fit:
         """Every object in one image whose fit is `ok`, the most confident first.

@@ -44,6 +44,16 @@ def checked_request(
     return Request(images, boxes, None if points is None else torch.from_numpy(points), pinned)
 
 
+def checked_drag(landmarks: int, points: Any, pinned: Any, errors: Any) -> list[Tensor]:
+    """The (N, P, 2) points and pins of `AAM.follow`, and its (N, P) expected errors."""
+    points = _checked_points(points, landmarks)
+    pinned = checked_pins(_rows_of("pinned", pinned, (landmarks, 2)), None, len(points), landmarks)
+    errors = (
+        np.ones_like(points[..., 0]) if errors is None else _rows_of("expected_error", errors, (landmarks,))
+    )
+    return [torch.from_numpy(each) for each in (points, pinned, errors)]
+
+
 def checked_pins(pinned: Any, points: np.ndarray | None, count: int, landmarks: int) -> np.ndarray:
     """(N, P, 2), NaN where free, from such an array, or from a mask or indices into `points`."""
     given = np.asarray(pinned.detach().cpu() if isinstance(pinned, Tensor) else pinned)

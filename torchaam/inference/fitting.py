@@ -8,6 +8,7 @@ from torchaam.backends.runner import Runner
 from torchaam.inference.arguments import Request
 from torchaam.inference.batches import load_batches
 from torchaam.model.cascade import Cascade, Result, Run, joined, place
+from torchaam.model.pins import follow
 from torchaam.ops.boxes import tight_boxes
 from torchaam.ops.devices import upload
 from torchaam.ops.images import Images
@@ -26,19 +27,24 @@ def fit_objects(runner: Runner, request: Request) -> tuple[Result, dict[int, str
     assert boxes is not None
     tries = runner.jitters * (cascade.templates.shape[0] if points is None else 1)
     # The memory that limits a batch is that of tensor ops, of which there may be none.
-    whole = runner.is_all_fused and tries == 1 and pinned is None
+    whole = runner.is_all_fused and tries == 1
     results: list[Result] = []
     problems: dict[int, str] = {}
     for batch in load_batches(runner, images, boxes, runner.batch_size(tries), whole):
         rows = batch.rows
-        run = runner.run if pinned is None else _holding(runner, batch.inward(upload(pinned[rows], device)))
+        run = runner.run
         if points is None:
             result = cascade.from_starts(batch.images, batch.inward(_starts(cascade, boxes[rows])), run)
         else:
             result = _from_points(cascade, run, batch.images, batch.inward(upload(points[rows], device)))
         results.append(batch.outward(result))
         problems |= batch.problems
-    return joined(results), problems
+    result = joined(results)
+    if pinned is not None:
+        result.steps[:, -1] = follow(
+            cascade.shape, result.points, upload(pinned, device), result.expected_error
+        )
+    return result, problems
 
 
 def _starts(cascade: Cascade, boxes: np.ndarray) -> Tensor:  # (N, 4) -> (N, K, P, 2)
@@ -46,16 +52,6 @@ def _starts(cascade: Cascade, boxes: np.ndarray) -> Tensor:  # (N, 4) -> (N, K, 
     if templates.is_cpu and aspect is None:  # for one box, NumPy takes a third of the time that torch does
         return torch.from_numpy(place(templates.numpy(force=True), boxes))
     return place(templates, upload(torch.from_numpy(boxes), templates.device), aspect)
-
-
-def _holding(runner: Runner, pinned: Tensor) -> Run:  # (N, P, 2)
-    """`runner.run` with these pins, for one or several consecutive starts of each object."""
-
-    def run(images: Images, points: Tensor, first: int) -> Result:
-        repeated = pinned[:, None].expand(-1, len(points) // len(pinned), -1, -1).flatten(0, 1)
-        return runner.run(images, points, first, repeated)
-
-    return run
 
 
 def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> Result:  # (N, P, 2)

@@ -70,7 +70,8 @@ def learn_detector(
     sizes = torch.tensor([low / _SMALLER, min(high * _LARGER, 1.5)])
     usual = torch.cat([fractions.median()[None], torch.zeros(1), (poses[:, 2:] / sides).median(0).values])
     relative = relative_poses(poses, sides)
-    prior = torch.stack([relative.mean(0), relative.std(0).nan_to_num().clamp(min=_LEAST_SPREAD)])
+    spread = relative.std(0, correction=int(len(relative) > 1))
+    prior = torch.stack([relative.mean(0), spread.clamp(min=_LEAST_SPREAD)])
     if len(initialiser.angles) > 1:
         prior[1, 3] = torch.inf  # any angle is usual
     detector = Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior)

@@ -191,10 +191,8 @@ def _check(data: Dataset, seed: int, processes: ProcessGroup) -> None:
         )
     if type(seed) is not int or not 0 <= seed < 2**62:
         raise InputError(f"seed={seed} must be a whole number from 0")
-    if len(data) < 2 * processes.size:
-        raise InputError(
-            f"training needs at least {2 * processes.size} labelled objects, and there are {len(data)}"
-        )
+    if len(data) < processes.size:
+        raise InputError(f"training needs a labelled object for each process, and there are {len(data)}")
     if problem := count_problem(len(data.names)):
         raise InputError(problem)
     if never := [name for name, lacks in zip(data.names, data.points[..., 0].isnan().all(0)) if lacks]:
