@@ -17,7 +17,9 @@ from torchaam.data.findings import Findings
 from torchaam.errors import InputError
 
 # The settings that go to `load_dataset`, with their defaults.
-_LOADING = dict.fromkeys(("images", "boxes", "groups", "format", "origin", "exif", "y_axis", "repeats")) | {
+_LOADING = dict.fromkeys(
+    ("images", "boxes", "groups", "lines", "format", "origin", "exif", "y_axis", "repeats")
+) | {
     "curves": False,
     "placeholders": True,
     "skip_missing": False,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchaam.data.arrays import as_numbers
 from torchaam.data.findings import Findings
+from torchaam.data.formats.lines import given_lines, moved_lines
 from torchaam.data.formats.marks import like_placeholders
 from torchaam.data.formats.record import Extras, numbered
 from torchaam.data.images import as_image_list, image_size
@@ -36,6 +37,23 @@ class Dataset:
     sources: list[str] | None = None  # the label file of each object, and its place there
     extras: list[Extras] | None = None  # what else that file says of each object, for writing it again
     lines: list[list[int]] = field(default_factory=list)  # pairs of landmarks that pictures join
+    hidden: Tensor | None = None  # (N, P) bool: the point is labelled, but marked as not to be seen
+    _before: "_Landmarks | None" = field(default=None, repr=False, compare=False)  # see `__post_init__`
+
+    def __post_init__(self) -> None:
+        """Where `dataclasses.replace` selects or renames landmarks, `lines` and `hidden` follow them."""
+        before, lines, hidden = self._before, self.lines, self.hidden
+        if before and (before.lines or before.hidden is not None) and before.names != self.names:
+            origins = _origins(before, self.points, self.names)
+            if lines is before.lines:
+                places = {origin: place for place, origin in enumerate(origins) if origin >= 0}
+                lines = [list(line) for line in moved_lines(lines, places)]
+            if hidden is not None and hidden is before.hidden:
+                hidden = torch.nn.functional.pad(hidden, (0, 1))[:, origins]  # -1 takes the added column
+        if hidden is not None and len(hidden) != len(self.points):
+            hidden = None
+        now = _Landmarks(self.names, self.points, lines, hidden)
+        vars(self).update(lines=lines, hidden=hidden, _before=now)  # the class is frozen
 
     @classmethod
     def from_arrays(
@@ -47,10 +65,12 @@ class Dataset:
         boxes: Any = None,
         scale: Any = None,
         groups: Sequence[Any] | None = None,
+        lines: Any = (),
     ) -> "Dataset":
         """A checked dataset of N `images` (arrays, tensors, PIL images or paths) and `points` (N, P, 2).
 
-        `boxes` are (N, 4). `scale` is in millimetres per pixel: one number, or (N,).
+        `boxes` are (N, 4). `scale` is in millimetres per pixel: one number, or (N,). `lines` are pairs
+        of landmarks, by name or index, that pictures join.
         """
         shapes = as_numbers("points", points)
         if shapes.ndim != 3 or shapes.shape[2] != 2 or not len(shapes):
@@ -91,6 +111,7 @@ class Dataset:
             groups=None if groups is None else [str(g.item() if hasattr(g, "item") else g) for g in groups],
             pixels=None if all(on_disk) else images,
             notes=findings.notes,
+            lines=given_lines(lines, names),
         )
 
     def __len__(self) -> int:
@@ -109,12 +130,36 @@ class Dataset:
     def subset(self, indices: Sequence[int] | Tensor) -> "Dataset":
         rows = [int(index) for index in indices]
         changes: dict[str, Any] = {}
-        for name in ("paths", "points", "boxes", "scale", "groups", "pixels", "sources", "extras"):
+        for name in ("paths", "points", "boxes", "scale", "groups", "pixels", "hidden", "sources", "extras"):
             column = self.per_object(name) if name in ("sources", "extras") else getattr(self, name)
             changes[name] = None
             if column is not None:
                 changes[name] = column[rows] if isinstance(column, Tensor) else [column[row] for row in rows]
         return replace(self, **changes)
+
+
+class _Landmarks(NamedTuple):
+    """What a dataset says of its landmarks, for the dataset that `dataclasses.replace` makes from it."""
+
+    names: list[str]
+    points: Tensor
+    lines: list[list[int]]
+    hidden: Tensor | None
+
+
+def _origins(before: _Landmarks, points: Tensor, names: list[str]) -> list[int]:
+    """Which earlier landmark each of `points` (N, P, 2) is, or -1: by its labels, else by its name."""
+    if points is before.points:
+        return list(range(points.shape[1]))
+    old, new = (
+        [column.tobytes() for column in as_numbers("points", each).swapaxes(0, 1)]
+        for each in (before.points, points)
+    )
+    by_labels = {labels: index for index, labels in enumerate(old)}
+    by_name = (
+        {} if names == numbered(len(names)) else {name: index for index, name in enumerate(before.names)}
+    )
+    return [by_labels.get(labels, by_name.get(name, -1)) for labels, name in zip(new, names)]
 
 
 def _blank_placeholders(points: np.ndarray, findings: Findings) -> None:

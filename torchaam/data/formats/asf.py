@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from torchaam.data.formats.lines import parse_lines
 from torchaam.data.formats.record import Record
 from torchaam.data.formats.text import parse_numbers, read_lines
 from torchaam.errors import InputError
@@ -20,12 +21,17 @@ def read(path: Path) -> list[Record]:
     image = rows.pop()[1] if named else path.stem
     if len(rows) != count:
         raise InputError(f"{path}: declares {count} points, but {len(rows)} follow")
-    points = np.empty((count, 2))
+    points, indices, pairs = np.empty((count, 2)), {}, []
     for index, (number, line) in enumerate(rows):
         if not _is_point(line):
             raise InputError(f"{path}, line {number}: expected {_COLUMNS} numbers or more")
-        points[index] = parse_numbers(line.split()[2:4], f"{path}, line {number}")
-    return [Record(str(path), image, points, fractions=True, optional_image=not named)]
+        cells = line.split()
+        points[index] = parse_numbers(cells[2:4], f"{path}, line {number}")
+        indices[cells[4]] = index
+        pairs.append([cells[4], cells[6]])  # the last point of an open path leads to itself
+    record = Record(str(path), image, points, fractions=True, optional_image=not named)
+    record.lines, record.notes = parse_lines(pairs, indices)
+    return [record]
 
 
 def _is_point(line: str) -> bool:

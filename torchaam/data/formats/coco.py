@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from torchaam.data.formats.lines import Lines, numbers_from, parse_lines
 from torchaam.data.formats.record import WRITTEN_BY, Extras, Record, no_points
 from torchaam.data.formats.text import is_off, read_json
 from torchaam.errors import InputError
 
 RESULTS_SUFFIX = ".results.json"
+_RESULT_KEYS = ("image_id", "category_id", "keypoints", "bbox", "score", "likelihood")
 _CATEGORY = {"id": 1, "name": "object", "supercategory": "object"}
 
 
@@ -28,6 +30,7 @@ def read(path: Path) -> list[Record]:
         annotations = document["annotations"]
         used = {str(entry.get("category_id")) for entry in annotations if _has_points(entry)}
         names = _keypoint_names(categories, used, path)
+        skeletons = {key: _skeleton(categories, key, each) for key, each in names.items()}
         info = document.get("info")
         is_ours = isinstance(info, dict) and info.get("description") == WRITTEN_BY
         has_ids = len({str(entry.get("id", "")) for entry in annotations} - {""}) == len(annotations)
@@ -38,6 +41,7 @@ def read(path: Path) -> list[Record]:
             record = _record(entry, image, names.get(category), source)
             if image is not None and not record.problem:
                 record.extras = Extras(image_id=image["id"], category=categories.get(category))
+                record.lines, record.notes = skeletons.get(category, ((), ()))
                 record.literal, record.number = is_ours, position if is_ours else 1
                 record.exif = image["exif"] if image.get("exif") in ("stored", "upright") else None
                 record.exact_image = is_ours and "score" in entry and bool(image.get("path"))
@@ -67,6 +71,21 @@ def _keypoint_names(categories: dict[str, Any], used: set[str], path: Path) -> d
     return names
 
 
+def _skeleton(categories: dict[str, Any], key: str, names: list[str]) -> tuple[Lines, tuple[str, ...]]:
+    """The lines of a category, or of the one that lent it its `names`, and any note on them."""
+    lenders = [each for each in categories.values() if each.get("keypoints")]
+    own = categories.get(key, {})
+    return _lines(own if own.get("keypoints") or not lenders else lenders[0], names)
+
+
+def _lines(category: dict[str, Any], names: list[str]) -> tuple[Lines, tuple[str, ...]]:
+    """COCO numbers the ends from 1. Some tools number them from 0, or name them."""
+    pairs = category.get("skeleton")
+    is_from_zero = isinstance(pairs, list) and any(isinstance(pair, list) and 0 in pair for pair in pairs)
+    named = {name: index for index, name in enumerate(names)}
+    return parse_lines(pairs, named | numbers_from(0 if is_from_zero else 1, len(names)))
+
+
 def _record(entry: dict[str, Any], image: Any, names: list[str] | None, source: str) -> Record:
     values = np.array([] if entry.get("iscrowd") in (1, "1") else entry.get("keypoints") or [], float).ravel()
     if image is None:
@@ -77,6 +96,7 @@ def _record(entry: dict[str, Any], image: Any, names: list[str] | None, source: 
     triples = values.reshape(-1, 3)
     points = np.where(triples[:, 2:] > 0, triples[:, :2], np.nan)
     record = Record(source, str(image["file_name"]), points, names or None)
+    record.hidden = triples[:, 2] == 1
     record.vouched = bool((triples[(points == 0).all(axis=1), 2] == 2).all())
     record.ok = not is_off(str(entry.get("ok", "")))
     if entry.get("bbox"):
@@ -90,12 +110,12 @@ def _record(entry: dict[str, Any], image: Any, names: list[str] | None, source: 
 
 
 def document(
-    records: list[Record], names: list[str], file_names: list[str], image_ids: list[Any]
+    records: list[Record], names: list[str], lines: Lines, file_names: list[str], image_ids: list[Any]
 ) -> dict[str, Any]:
     """`file_names` start at the images' folder, as COCO tools expect; `path` starts at the file."""
     images: dict[str, dict[str, Any]] = {}
     annotations = []
-    categories, category_ids = _categories(records, names)
+    categories, category_ids = _categories(records, names, lines)
     for index, record in enumerate(records):
         assert record.size is not None and record.box is not None
         height, width = record.size
@@ -103,12 +123,13 @@ def document(
         image |= {"height": height, "width": width} | ({"exif": record.exif} if record.exif else {})
         images.setdefault(record.image, image)
         pairs = record.points.round(4).tolist()
+        flags = [2] * len(pairs) if record.hidden is None else (2 - record.hidden).tolist()
         bbox = np.r_[record.box[:2], record.box[2:] - record.box[:2]].round(4).tolist()
         annotation = {
             "id": index + 1,
             "image_id": image["id"],
             "category_id": category_ids[index],
-            "keypoints": [value for x, y in pairs for value in ((x, y, 2) if x == x else (0, 0, 0))],
+            "keypoints": [n for (x, y), v in zip(pairs, flags) for n in ((x, y, v) if x == x else (0, 0, 0))],
             "num_keypoints": sum(x == x for x, _ in pairs),
             "bbox": bbox,
             "area": round(bbox[2] * bbox[3], 4),
@@ -118,6 +139,8 @@ def document(
             annotation["mm_per_pixel"] = record.scale
         if record.score is not None:
             annotation["score"] = record.score
+        if record.likelihood is not None:
+            annotation["likelihood"] = record.likelihood.round(4).tolist()
         if record.score is not None or not record.ok:
             annotation["ok"] = int(record.ok)
         annotations.append(annotation)
@@ -125,14 +148,19 @@ def document(
     return head | {"images": list(images.values()), "annotations": annotations, "categories": categories}
 
 
-def _categories(records: list[Record], names: list[str]) -> tuple[list[dict[str, Any]], list[Any]]:
+def _categories(
+    records: list[Record], names: list[str], lines: Lines
+) -> tuple[list[dict[str, Any]], list[Any]]:
     """The categories, and the id of each record's. They are those that were read, unless two share an id."""
     own = [record.extras.category or _CATEGORY for record in records]
     by_id = {str(category["id"]): category for category in own}
     if not own or any(category != by_id[str(category["id"])] for category in own):
         own, by_id = [_CATEGORY] * len(records), {"": _CATEGORY}
+    landmarks = {"keypoints": names, "skeleton": [[first + 1, second + 1] for first, second in lines]}
     categories = [
-        category if category.get("keypoints") == names else category | {"keypoints": names, "skeleton": []}
+        category
+        if category.get("keypoints") == names and _lines(category, names)[0] == lines
+        else category | landmarks
         for category in by_id.values()
     ]
     return categories, [category["id"] for category in own]
@@ -142,7 +170,7 @@ def results(document: dict[str, Any]) -> list[dict[str, Any]]:
     """The predictions of `document` as the bare list that pycocotools' `loadRes` takes."""
     file_names = {image["id"]: image["file_name"] for image in document["images"]}
     return [
-        {key: entry[key] for key in ("image_id", "category_id", "keypoints", "bbox", "score")}
+        {key: entry[key] for key in _RESULT_KEYS if key in entry}
         | {"file_name": file_names[entry["image_id"]]}
         for entry in document["annotations"]
     ]

@@ -1,16 +1,21 @@
 """DeepLabCut's CSV: header rows of scorer, (individuals,) bodyparts and coords, then a row per image."""
 
+import os
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from torchaam.data.formats.csv_columns import VISIBILITY
+from torchaam.data.formats.lines import parse_lines
 from torchaam.data.formats.record import Record
 from torchaam.data.formats.table import read_table
-from torchaam.data.formats.text import is_off
+from torchaam.data.formats.text import is_off, read_text
 from torchaam.errors import InputError
 
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
+_CONFIG = "config.yaml"
 
 
 def is_header(cells: list[str]) -> bool:
@@ -45,6 +50,14 @@ def read(path: Path) -> list[Record]:
     if len(columns) > 1 and "single" in columns:
         del columns["single"]
         notes = ("the unique body parts (individual 'single') are left out",)
+    try:
+        skeleton = _skeleton(path)
+    except InputError as error:
+        skeleton, notes = [], (*notes, f"no lines are drawn between its landmarks, because of {error}")
+    lines = {}
+    for individual, parts in columns.items():
+        lines[individual], more = parse_lines(skeleton, {part: index for index, part in enumerate(parts)})
+        notes += tuple(f"of the skeleton in {_CONFIG}, {note}" for note in more)
     records = []
     for where, cells in table.rows:
         image, objects = "/".join(filter(None, cells[:path_cells])), []
@@ -55,7 +68,30 @@ def read(path: Path) -> list[Record]:
                 if (individual, part) in flags and is_off(cells[flags[individual, part]]):
                     points[landmark] = np.nan
             source = f"{where}, individual {individual!r}" if len(columns) > 1 else where
-            objects.append(Record(source, image, points, list(parts), number=number, notes=notes))
+            objects.append(
+                Record(
+                    source, image, points, list(parts), number=number, lines=lines[individual], notes=notes
+                )
+            )
         # An individual that is not in the picture has empty cells.
         records += [record for record in objects if not np.isnan(record.points).all()] or objects[:1]
     return records
+
+
+def _skeleton(table: Path) -> Any:
+    """What the project's settings give. They lie beside the table, or above labeled-data/VIDEO."""
+    for folder in Path(os.path.abspath(table)).parents[:3]:
+        if (folder / _CONFIG).is_file():
+            return _parsed_skeleton(folder / _CONFIG, read_text(folder / _CONFIG))
+    return []
+
+
+@lru_cache(maxsize=1)  # a project has a table per video, and parsing YAML is slow
+def _parsed_skeleton(config: Path, text: str) -> Any:
+    import yaml
+
+    try:
+        settings = yaml.load(text, yaml.BaseLoader)  # all values stay text, so a body part may be called `no`
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{config}: not valid YAML") from None
+    return settings.get("skeleton") if isinstance(settings, dict) else []

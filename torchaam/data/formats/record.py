@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from torchaam.data.formats.lines import Lines
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Extras:
@@ -43,6 +45,9 @@ class Record:
     number: int = 1  # differs between objects of one image that the file itself tells apart
     ok: bool = True  # False for a doubtful prediction, which is no label
     score: float | None = None  # a prediction's confidence
+    likelihood: np.ndarray | None = None  # (P,) of a prediction
+    hidden: np.ndarray | None = None  # (P,) bool: the point has a place, but cannot be seen there
+    lines: Lines = ()
     extras: Extras = Extras()
     notes: tuple[str, ...] = ()  # what the user should know about how the file was read
     problem: str | None = None  # why it could not be read, where the rest of the file could
@@ -59,6 +64,7 @@ class Format:
 
 
 WRITTEN_BY = "Written by torchaam"
+LIKELY = 0.5  # a landmark whose likelihood is lower is drawn and written as hidden
 
 
 def no_points() -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from torchaam.data.boxes import boxes_for_objects
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS
+from torchaam.data.formats.lines import distinct_lines, given_lines
 from torchaam.data.formats.record import Format, Record
 from torchaam.data.images import Header, find_images, image_file, list_images, read_header, read_image
 from torchaam.data.loading.coordinates import labelled_pixels, make_upright
@@ -36,6 +38,7 @@ def load_dataset(
     images: PathLike | Sequence[PathLike | None] | None = None,
     boxes: PathLike | None = None,
     groups: PathLike | None = None,
+    lines: Sequence[Sequence[int | str]] | None = None,
     format: str | None = None,
     origin: float | None = None,
     exif: str | None = None,
@@ -53,6 +56,7 @@ def load_dataset(
             annotations, one folder for all, or a list with a folder or None for each.
         boxes: a CSV of image,left,top,right,bottom.
         groups: a regular expression on the image's path, or a CSV of image,group.
+        lines: pairs of landmarks, by name or index, that pictures join, in place of the annotations' own.
         format: pts, asf, ljson, tps, dlib, coco, deeplabcut or csv.
         origin: the coordinate of the first pixel; 1 for .pts and otherwise 0 by default.
         exif: whether turned photographs were labelled as "stored" or "upright".
@@ -93,6 +97,7 @@ def load_dataset(
     findings.conclude()
 
     scale = torch.tensor([record.scale for record in records], dtype=torch.float32)
+    own_lines = distinct_lines(chain.from_iterable(dict.fromkeys(record.lines for record in records)))
     return Dataset(
         paths,
         torch.from_numpy(points).float(),
@@ -104,6 +109,8 @@ def load_dataset(
         pts_origin=next((part.origin for part in parts if part.format == "pts"), FORMATS["pts"].origin),
         sources=[record.source for record in records],
         extras=[record.extras for record in records],
+        lines=given_lines(own_lines if lines is None else lines, names),
+        hidden=_hidden(records, points),
     )
 
 
@@ -211,6 +218,14 @@ def _own_boxes(records: list[Record], points: np.ndarray, findings: Findings) ->
         findings.note(f"{what}; the box around its points stands in", records[row].source)
     tight = tight_boxes(torch.from_numpy(points)).numpy()
     return None if bad.all() else np.where(bad[:, None], tight, boxes)
+
+
+def _hidden(records: list[Record], points: np.ndarray) -> torch.Tensor | None:
+    """(N, P): which of the labelled `points` (N, P, 2) are marked as hidden; None if none is."""
+    none = np.zeros(points.shape[1], bool)
+    hidden = np.array([none if record.hidden is None else record.hidden for record in records])
+    hidden &= ~np.isnan(points[..., 0])
+    return torch.from_numpy(hidden) if hidden.any() else None
 
 
 def _decode_all(files: list[str], findings: Findings) -> None:

@@ -1,10 +1,12 @@
 """One list of landmarks for all records."""
 
 from collections import Counter
+from functools import cache, partial
 
 import numpy as np
 
 from torchaam.data.findings import Findings
+from torchaam.data.formats.lines import moved_lines
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.paths import some
 from torchaam.data.shapes import MIN_LANDMARKS, count_problem
@@ -72,7 +74,10 @@ def _rearrange(records: list[Record], own: list[str], names: list[str], findings
     if lacking := [name for name in names if name not in own]:
         subject = f"{records[0].source} and {len(records) - 1} more" if records[1:] else records[0].source
         findings.note(f"the file has no {some(lacking)}; taken as not labelled", subject)
+    moved = cache(partial(moved_lines, places=dict(enumerate(places))))  # a file's records share their lines
     for record in records:
         points = np.full((len(names), 2), np.nan)
         points[places] = record.points
-        record.points = points
+        record.points, record.lines = points, moved(record.lines)
+        if record.hidden is not None:
+            record.hidden = np.isin(np.arange(len(names)), np.array(places)[record.hidden])

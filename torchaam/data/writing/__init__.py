@@ -8,6 +8,7 @@ from typing import Any
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, tps
+from torchaam.data.formats.lines import given_lines
 from torchaam.data.formats.plain_csv import FOLDER_COLUMN, OBJECT_COLUMN, SCALE_COLUMN
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.formats.text import one_line, write_text
@@ -52,7 +53,8 @@ def write_dataset(
     Args:
         columns: per title, a number or text for each object. CSV takes them all. In every format, an object
             whose "ok" is 0 is marked, and does not load as a label. COCO takes "confidence" as the score,
-            and then gets a second file, `.results.json`, for pycocotools.
+            and then gets a second file, `.results.json`, for pycocotools. It also takes the (N, P)
+            "likelihood", and marks the unlikely landmarks as hidden.
         exif: write the labels of turned photographs for the "stored" or the "upright" pixels.
             The default follows the format's tools. CSV is always upright.
         overwrite: replace .pts files of the same names, and remove the others that torchaam wrote for
@@ -105,7 +107,12 @@ def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterat
         yield f"{format} holds no landmark names; their order is kept"
     if format in ("pts", "dlib") and dataset.scale is not None:
         yield f"{format} holds no scale"
-    if format != "csv" and (further := [title for title in columns if title not in ("ok", "confidence")]):
+    if format != "coco" and dataset.lines:
+        yield f"{format} holds no lines between landmarks"
+    if format != "coco" and dataset.hidden is not None and dataset.hidden.any():
+        yield f"{format} cannot mark a placed point as hidden, so it is written like the others"
+    held = ("ok", "confidence", *["likelihood"] * (format == "coco"))
+    if format != "csv" and (further := [title for title in columns if title not in held]):
         yield f"{format} holds no further columns ({some(further)})"
     if format != "tps" and any(each.specimen_id or each.remarks for each in dataset.extras or ()):
         yield f"{format} holds no ID=, COMMENT= or VARIABLES="
@@ -151,7 +158,8 @@ def _coco_files(dataset: Dataset, records: list[Record], out: Path, with_results
     per_record = [file_names[record.image] for record in records], [ids[record.image] for record in records]
     for record in records:
         record.image = seen_from(out.parent, record.image)
-    document = coco.document(records, dataset.names, *per_record)
+    lines = tuple((first, second) for first, second in given_lines(dataset.lines, dataset.names))
+    document = coco.document(records, dataset.names, lines, *per_record)
     files = {out: coco.dumps(document)}
     if with_results:
         files[out.with_suffix(coco.RESULTS_SUFFIX)] = coco.dumps(coco.results(document))

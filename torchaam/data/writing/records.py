@@ -11,7 +11,7 @@ import torch
 from torchaam.data.arrays import as_numbers
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
-from torchaam.data.formats.record import Extras, Record
+from torchaam.data.formats.record import LIKELY, Extras, Record
 from torchaam.data.images import Header, image_size, read_header
 from torchaam.data.images.orientation import inverse, turn_box, turn_points
 from torchaam.errors import InputError
@@ -32,6 +32,9 @@ def records_of(
     scales = [np.nan] * count if dataset.scale is None else dataset.scale.tolist()
     extras = dataset.per_object("extras") or [Extras()] * count
     ok, scores = _numbers(columns, "ok"), _numbers(columns, "confidence")
+    likelihood = _likelihood(columns, points.shape[:2])
+    hidden = None if dataset.hidden is None else dataset.hidden.cpu().numpy()
+    hidden = hidden if likelihood is None else likelihood < LIKELY
     records, header_of = [], cache(read_header)
     for row, path in enumerate(dataset.paths):
         if np.isnan(points[row]).all():
@@ -45,6 +48,8 @@ def records_of(
         record = Record(str(path), str(path), points[row], None, boxes[row], scales[row], extras=extras[row])
         record.ok = ok is None or ok[row] > 0
         record.score = None if scores is None else round(scores[row], 6)
+        record.likelihood = None if likelihood is None else likelihood[row]
+        record.hidden = None if hidden is None else hidden[row]
         _place(record, header, pixels, y_up)
         if record.extras.outlines[1:] and header.orientation != 1:
             record.extras = replace(record.extras, outlines=())
@@ -60,6 +65,13 @@ def _numbers(columns: Mapping[Any, Any], title: str) -> list[float] | None:
     if values.ndim != 1:
         raise InputError(f"column {title!r} must hold one number per object")
     return np.nan_to_num(values).tolist()
+
+
+def _likelihood(columns: Mapping[Any, Any], shape: tuple[int, ...]) -> np.ndarray | None:
+    """(N, P). A column of that title with another shape is the caller's own."""
+    if tuple(getattr(columns.get("likelihood"), "shape", ())) != shape:
+        return None
+    return np.nan_to_num(as_numbers("column 'likelihood'", columns["likelihood"])).astype(float)
 
 
 def _place(record: Record, header: Header, pixels: str, y_up: bool) -> None:
