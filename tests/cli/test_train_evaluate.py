@@ -83,6 +83,7 @@ def test_evaluates_columns_hold_what_their_titles_say(evaluate, no_report, aam, 
     scores = score(fit.points.cpu(), test_faces)
     expected = {"error": scores.mean_error, "error_px": scores.mean_error_px, "confidence": fit.confidence}
     expected |= {f"expected_error_{n}": fit.expected_error[:, n] for n in range(68)}
+    expected |= {f"likelihood_{n}": fit.likelihood[:, n] for n in range(68)}
     for title, values in expected.items():
         assert [float(row[title]) for row in rows] == pytest.approx(values.tolist(), abs=0.02), title
 

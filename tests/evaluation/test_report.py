@@ -66,8 +66,11 @@ def test_the_report_copes_with_missing_labels_and_fits(hybrid, test_faces, tmp_p
     data = replace(test_faces, points=test_faces.points.clone())
     data.points[:, 3] = data.points[23] = torch.nan
     fit = hybrid.fit(data.images, boxes=data.boxes)
-    columns = [each.cpu().clone() for each in (fit.points, fit.confidence, fit.expected_error, fit.steps)]
-    for column, value in zip(columns, (torch.nan, 0, torch.nan, torch.nan)):
+    columns = [
+        each.cpu().clone()
+        for each in (fit.points, fit.confidence, fit.expected_error, fit.likelihood, fit.steps)
+    ]
+    for column, value in zip(columns, (torch.nan, 0, torch.nan, 0, torch.nan)):
         column[:lost] = value
     held = CrossValidation(data, torch.arange(24) % 3, *columns)
     extra = {"training_time": {"value": 12.34, "unit": "s"}}

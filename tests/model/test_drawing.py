@@ -1,4 +1,6 @@
+import copy
 import io
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +10,7 @@ from PIL import Image, ImageColor
 
 from torchaam.model.overlay import overlay, save_overlay
 from torchaam.viz.panels import closeup
-from torchaam.viz.style import DOUBTFUL, GOOD
+from torchaam.viz.style import DOUBTFUL, GOOD, identity_colour
 
 TRIANGLE = np.array([[60.0, 50], [240, 70], [150, 180]])
 
@@ -26,6 +28,24 @@ def test_overlay_colours_each_object_by_ok_and_leaves_the_image_alone(device):
     assert tuple(drawn[70, 80]) == ImageColor.getrgb(DOUBTFUL)
     assert tuple(drawn[0, 0]) == (10, 20, 90)
     assert (image == (10, 20, 90)).all()
+
+
+def test_an_unlikely_landmark_is_a_ring_without_its_lines():
+    image, points, green = np.full((960, 1280), 90, np.uint8), TRIANGLE * 4, ImageColor.getrgb(GOOD)
+    drawn = overlay(image, points, likelihood=[0.9, 0.5, 0.4], lines=[[0, 1], [1, 2]])
+    assert tuple(drawn[200, 240]) == green and tuple(drawn[720, 600]) == (90, 90, 90)
+    assert (drawn[720, 601:630] == green).all(1).any() and (drawn[690:720, 600] == green).all(1).any()
+    assert (drawn[200 + np.arange(80), 240 + 9 * np.arange(80)][3:] == green).all()  # along the first line
+    assert (drawn[480:520, 760:800] == 90).all()  # where the second would be
+
+
+def test_identities_colour_and_number_their_objects():
+    image, points = np.zeros((240, 320), np.uint8), np.stack([TRIANGLE, TRIANGLE + np.array([20, -48])])
+    drawn = overlay(image, points, [True, False], identities=[3, 4])
+    assert tuple(drawn[50, 60]) == ImageColor.getrgb(identity_colour(3))
+    assert tuple(drawn[2 + 20, 260]) == ImageColor.getrgb(DOUBTFUL)
+    other = overlay(image, points, [True, False], identities=[10, 11])  # the same colours
+    assert (drawn != other)[25:48, 45:75].any() and (drawn != other)[:16, 60:100].any()
 
 
 @pytest.mark.parametrize(("dtype", "gain"), [(np.uint16, 16), (np.float32, 1e-4), (np.int16, 100)])
@@ -64,12 +84,24 @@ def test_a_closeup_keeps_marks_on_their_pixels(zoom):
 def test_a_fit_plots_its_first_objects_even_if_unreadable(aam, test_faces, tmp_path):
     images = [tmp_path / "$\\nope$ 翅.png", *test_faces.images[1:]]
     fit = aam.fit(images, boxes=test_faces.boxes, skip_unreadable=True)
+    fit = replace(fit, likelihood=torch.ones_like(fit.likelihood))
     figure = fit.plot(most=7)
     assert [len(axes.lines) for axes in figure.axes] == [0] + [1] * 6
     assert figure.texts[0].get_text() == images[0].name
     assert Image.open(io.BytesIO(figure._repr_png_())).format == "PNG"
     assert replace(fit, confidence=fit.confidence * 0).plot(2).axes[1].lines[0].get_mfc() == DOUBTFUL
     assert not aam.fit([]).plot().axes
+
+
+def test_a_fit_plots_its_lines_and_rings_also_after_pickling(aam, test_faces):
+    aam = copy.deepcopy(aam)
+    aam.lines = [[0, 1], [1, 2], [2, 3]]
+    fit = aam.fit(test_faces.images[0], test_faces.boxes[:1])
+    fit.likelihood[:] = torch.arange(68) != 3
+    (axes,) = pickle.loads(pickle.dumps(fit)).plot().axes
+    dots, *_, rings = axes.lines
+    assert (np.isfinite(dots.get_xdata()).sum(), len(rings.get_xdata()), rings.get_mfc()) == (67, 1, "none")
+    assert len(axes.collections[-1].get_segments()) == 2
 
 
 def test_a_model_plots_different_modes(aam):

@@ -31,6 +31,7 @@ class Rows(NamedTuple):
     points: Tensor  # (N, P, 2)
     confidence: Tensor  # (N,)
     expected_error: Tensor  # (N, P)
+    likelihood: Tensor  # (N, P)
     problems: list[str]
 
 
@@ -82,20 +83,19 @@ def from_detection(aam: AAM, paths: list[Path], min_size: float | None, at: slic
 
 def _rows(images: Sequence[int], fit: Fit) -> Rows:
     problems = [fit.problems.get(row, "") for row in range(len(fit))]
-    columns = fit.points.cpu(), fit.confidence.cpu(), fit.expected_error.cpu()
+    columns = fit.points.cpu(), fit.confidence.cpu(), fit.expected_error.cpu(), fit.likelihood.cpu()
     return Rows(torch.tensor(images, dtype=torch.long), *columns, problems)
 
 
 def blank_rows(aam: AAM, images: list[int], problem: str) -> Rows:
     points = torch.full((len(images), len(aam.names), 2), torch.nan)
     index = torch.tensor(images, dtype=torch.long)
-    return Rows(index, points, torch.zeros(len(images)), points[..., 0], [problem] * len(images))
+    zeros = torch.zeros(points.shape[:2])
+    return Rows(index, points, zeros[:, 0], points[..., 0], zeros, [problem] * len(images))
 
 
 def _merged(parts: list[Rows]) -> Rows:
     """All rows, in the order of their images."""
-    image, points, confidence, error = map(torch.cat, zip(*(part[:4] for part in parts)))
-    order, problems = image.argsort(stable=True), [text for part in parts for text in part.problems]
-    return Rows(
-        image[order], points[order], confidence[order], error[order], [problems[n] for n in order.tolist()]
-    )
+    columns = [torch.cat(column) for column in zip(*(part[:-1] for part in parts))]
+    order, problems = columns[0].argsort(stable=True), [text for part in parts for text in part.problems]
+    return Rows._make([*(column[order] for column in columns), [problems[n] for n in order.tolist()]])

@@ -30,7 +30,7 @@ def write_check(
         marks = {GOOD: predicted[row], LABEL: data.points[row]}
         title = f"Rank {rank}: {names[row]} (row {row})"
         note = f"{suspect.reason}. Labelled in {sources[row]}" if sources[row] else suspect.reason
-        panel = closeup(data.images[row], marks, title, note, aspect, _WIDTH)
+        panel = closeup(data.images[row], marks, title, note, aspect, _WIDTH, lines=data.lines)
         drawn.append((panel, suspect.landmarks))
     sample = np.linspace(0, len(data) - 1, min(len(data), _LABELS_DRAWN)).round().astype(int).tolist()
     page = render(
@@ -42,7 +42,15 @@ def write_check(
         listed=_SUSPECTS_LISTED,
         drawn=drawn,
         labelled=[
-            closeup(data.images[row], {LABEL: data.points[row]}, names[row], sources[row], aspect, _WIDTH)
+            closeup(
+                data.images[row],
+                {LABEL: data.points[row]},
+                names[row],
+                sources[row],
+                aspect,
+                _WIDTH,
+                lines=data.lines,
+            )
             for row in sample
         ],
         numbers=range(0, landmarks, -(-landmarks // _NUMBERED)),

@@ -16,7 +16,7 @@ from torchaam.data.formats.record import numbered
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
 from torchaam.files import atomic_all
-from torchaam.viz.style import DOUBTFUL, GOOD, LABEL
+from torchaam.viz.style import DOUBTFUL, GOOD, LABEL, RING
 
 
 def render(template: str, data: Dataset, **values: Any) -> bytes:
@@ -28,7 +28,13 @@ def render(template: str, data: Dataset, **values: Any) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {"uri": _uri, "figure": _figure, "path": _path}
-    environment.globals |= {"version": __version__, "GOOD": GOOD, "DOUBTFUL": DOUBTFUL, "LABEL": LABEL}
+    environment.globals |= {
+        "version": __version__,
+        "GOOD": GOOD,
+        "DOUBTFUL": DOUBTFUL,
+        "LABEL": LABEL,
+        "RING": RING,
+    }
     values |= {"data": data, "is_named": data.names != numbered(len(data.names))}
     return environment.get_template(template).render(values).encode(errors="replace")
 

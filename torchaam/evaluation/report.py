@@ -19,7 +19,7 @@ from torchaam.model.features import Intensity
 from torchaam.model.modes import DEVIATIONS, mode_panels
 from torchaam.viz.panels import Panel, closeup, usual_aspect
 from torchaam.viz.sheets import panel_sheet
-from torchaam.viz.style import DOUBTFUL, GOOD, LABEL
+from torchaam.viz.style import DOUBTFUL, GOOD, LABEL, are_unlikely
 
 _SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
 _STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this
@@ -46,6 +46,8 @@ class Fitted(Protocol):
     def confidence(self) -> Tensor: ...
     @property
     def expected_error(self) -> Tensor: ...
+    @property
+    def likelihood(self) -> Tensor: ...
 
 
 def write_report(
@@ -59,7 +61,10 @@ def write_report(
     """Write report.html, curve.png and overlays.png. `extra` holds figures as `Scores.summary` gives them."""
     confidence = fitted.confidence.cpu()
     ok, expected = confidence >= OK, _expected_error(fitted, scores)
-    stages, examples = _stage_errors(data, fitted, scores), _examples(data, fitted, scores)
+    stages, examples = (
+        _stage_errors(data, fitted, scores),
+        _examples(data, fitted, scores, data.lines or aam.lines),
+    )
     compared = expected.isfinite() & scores.mean_error_px.isfinite()
     charts = {
         "curve": plots.error_curve(scores, stages[0]),
@@ -127,7 +132,9 @@ def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[int, str, float,
     return sorted(rows, key=lambda row: -row[-1])
 
 
-def _examples(data: Dataset, fitted: Fitted, scores: Scores) -> dict[str, list[Panel]]:
+def _examples(
+    data: Dataset, fitted: Fitted, scores: Scores, lines: list[list[int]]
+) -> dict[str, list[Panel]]:
     errors = scores.mean_error
     order = errors.argsort(stable=True)[: int((~errors.isnan()).sum())].tolist()  # NaN sorts last
     count = min(_SHOWN, max(1, len(order) // 3))
@@ -137,12 +144,22 @@ def _examples(data: Dataset, fitted: Fitted, scores: Scores) -> dict[str, list[P
 
     def panel(group: str, row: int) -> Panel:
         confidence = fitted.confidence[row].item()
-        marks = {LABEL: data.points[row], GOOD if confidence >= OK else DOUBTFUL: fitted.points[row]}
+        colour = GOOD if confidence >= OK else DOUBTFUL
+        marks = {LABEL: data.points[row], colour: fitted.points[row]}
+        hollow = {colour: are_unlikely(fitted.likelihood[row])}
+        if data.hidden is not None:
+            hollow[LABEL] = data.hidden[row].cpu().numpy()
         error = (
             f"{errors[row]:.2f} %, {scores.mean_error_px[row]:.1f} px" if errors[row].isfinite() else "no fit"
         )
         return closeup(
-            data.images[row], marks, names[row], f"{group}: {error}, confidence {confidence:.2f}", aspect
+            data.images[row],
+            marks,
+            names[row],
+            f"{group}: {error}, confidence {confidence:.2f}",
+            aspect,
+            lines=lines,
+            hollow=hollow,
         )
 
     return {group: [panel(group, row) for row in rows] for group, rows in groups.items()}

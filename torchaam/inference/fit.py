@@ -45,7 +45,13 @@ class Fit:
         return f"Fit({len(self)} objects of {self.points.shape[1]} points, {int(self.ok.sum())} ok)"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"model": None, "pose": self.pose, "shape": self.shape, "texture": self.texture}
+        return vars(self) | {
+            "model": None,
+            "lines": self.lines,
+            "pose": self.pose,
+            "shape": self.shape,
+            "texture": self.texture,
+        }
 
     @property
     def ok(self) -> Tensor:  # (N,)
@@ -54,6 +60,10 @@ class Fit:
     @property
     def boxes(self) -> Tensor:  # (N, 4)
         return tight_boxes(self.points)
+
+    @cached_property
+    def lines(self) -> list[list[int]]:
+        return self.model.lines
 
     @cached_property
     def pose(self) -> Tensor:
@@ -90,4 +100,6 @@ class Fit:
 
         if most < 1:
             raise InputError(f"most={most} must be 1 or more")
-        return fit_sheet(self.images[:most], self.points, self.confidence, self.ok)
+        return fit_sheet(
+            self.images[:most], self.points, self.confidence, self.ok, self.likelihood, self.lines
+        )

@@ -34,5 +34,5 @@ def mode_panels(aam: TrainedModel) -> dict[str, list[Panel]]:
             shades = (135 + 45 * on_host(grey)).clip(0, 245)
             pixels[top : top + len(grey), left : left + grey.shape[1]] = np.nan_to_num(shades, nan=255)
             marks = {GOOD: on_host(points) + np.array([left, top])} if kind == "shape" else {}
-            rows[kind].append(Panel(pixels, marks, title, note, dots=1.8))
+            rows[kind].append(Panel(pixels, marks, title, note, dots=1.8, lines=aam.lines))
     return rows

@@ -24,6 +24,7 @@ class CrossValidation:
     points: Tensor  # (N, P, 2)
     confidence: Tensor  # (N,)
     expected_error: Tensor  # (N, P)
+    likelihood: Tensor  # (N, P)
     steps: Tensor  # (N, 1 + stages, P, 2)
 
     def score(self, **options: Any) -> Scores:
@@ -59,7 +60,12 @@ def cross_validate(
         held = fold == number
         aam = train(data.subset((~held).nonzero()[:, 0]), model, seed=seed, **options)
         fit = aam.fit(data.subset(held.nonzero()[:, 0]).images, boxes=boxes[held])
-        columns.append([each.cpu() for each in (fit.points, fit.confidence, fit.expected_error, fit.steps)])
+        columns.append(
+            [
+                each.cpu()
+                for each in (fit.points, fit.confidence, fit.expected_error, fit.likelihood, fit.steps)
+            ]
+        )
     if progress:
         progress("done", folds, folds)
     order = fold.argsort(stable=True).argsort()

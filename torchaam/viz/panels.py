@@ -1,7 +1,8 @@
 """Small pictures with landmarks on them, for a figure or a page to lay out."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,16 @@ from PIL import Image
 from torchaam.data.images import image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.ops.boxes import tight_boxes
-from torchaam.viz.style import dot_radius, on_host, stretched
+from torchaam.viz.style import dot_radius, on_host, segments, stretched
+
+
+class Layer(NamedTuple):
+    """One object of a panel, as it is drawn."""
+
+    colour: str
+    lines: np.ndarray  # (L, 2, 2)
+    dots: np.ndarray  # (P, 2); NaN is not drawn
+    rings: np.ndarray  # (R, 2)
 
 
 @dataclass
@@ -20,11 +30,21 @@ class Panel:
     title: str = ""
     note: str = ""
     dots: float = 1.0  # their size, against the usual
+    lines: Sequence[Sequence[int]] = ()  # pairs of landmarks
+    hollow: dict[str, np.ndarray] = field(default_factory=dict)  # by colour, (P,): which marks are rings
 
     @property
     def radius(self) -> float:
         side = max(self.pixels.shape[:2])
         return self.dots * dot_radius(0.55 * side, max(map(len, self.marks.values()), default=1), side)
+
+    @property
+    def layers(self) -> Iterator[Layer]:
+        for colour, points in self.marks.items():
+            is_ring = self.hollow.get(colour, np.zeros(len(points), bool))
+            dots = np.where(is_ring[:, None], np.nan, points)
+            rings = points[is_ring & np.isfinite(points).all(1)]
+            yield Layer(colour, segments(dots, self.lines), dots, rings)
 
     @property
     def links(self) -> np.ndarray:
@@ -44,9 +64,12 @@ def usual_aspect(points: Any) -> float:  # (N, P, 2)
 
 
 def closeup(
-    image: Any, marks: dict[str, Any], title: str, note: str, aspect: float, width: int = 400
+    image: Any, marks: dict[str, Any], title: str, note: str, aspect: float, width: int = 400, **style: Any
 ) -> Panel:
-    """The part of `image` around `marks`. An unreadable image gives a blank panel that says so."""
+    """The part of `image` around `marks`. An unreadable image gives a blank panel that says so.
+
+    `style` holds the panel's `lines` and `hollow`.
+    """
     size = np.array([width, round(width / aspect)])
     marks = {colour: on_host(points) for colour, points in marks.items()}
     try:
@@ -65,7 +88,7 @@ def closeup(
     )
     # Points far off are drawn nearer, still outside the panel.
     local = {c: ((points + 0.5 - corner) / step - 0.5).clip(-1e5, 1e5) for c, points in marks.items()}
-    return Panel(np.asarray(view), local, title, note, dots=max(1, 540 / width))
+    return Panel(np.asarray(view), local, title, note, dots=max(1, 540 / width), **style)
 
 
 def _window(points: np.ndarray, bounds: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, float]:

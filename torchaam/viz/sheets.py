@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from torchaam.viz.panels import Panel, closeup, usual_aspect
-from torchaam.viz.style import DOUBTFUL, GOOD, INK, MUTED
+from torchaam.viz.style import DOUBTFUL, GOOD, INK, MUTED, RING, are_unlikely
 
 _GAP, _CAPTION = 0.1, 0.42  # inches
 
@@ -29,13 +29,22 @@ class Sheet(Figure):
     _repr_png_ = png
 
 
-def fit_sheet(images: Sequence[Any], points: Tensor, confidence: Tensor, ok: Tensor) -> Sheet:
-    """Each of `points` (N, P, 2) on its image: green where `ok` (N,), else red."""
+def fit_sheet(
+    images: Sequence[Any],
+    points: Tensor,  # (N, P, 2)
+    confidence: Tensor,  # (N,)
+    ok: Tensor,  # (N,)
+    likelihood: Tensor,  # (N, P)
+    lines: Sequence[Sequence[int]],
+) -> Sheet:
+    """Each fit on its image: green where `ok`, else red, with rings for unlikely landmarks."""
     aspect, panels = usual_aspect(points), []
     for row, (image, is_ok) in enumerate(zip(images, ok.tolist())):
         title = os.path.basename(image) if isinstance(image, str | os.PathLike) else f"object {row}"
         note = f"confidence {confidence[row]:.2f}" + ("" if is_ok else ", not ok")
-        panels.append(closeup(image, {GOOD if is_ok else DOUBTFUL: points[row]}, title, note, aspect))
+        colour = GOOD if is_ok else DOUBTFUL
+        hollow = {colour: are_unlikely(likelihood[row])}
+        panels.append(closeup(image, {colour: points[row]}, title, note, aspect, lines=lines, hollow=hollow))
     columns = 6 if aspect < 1.3 else 4
     rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
     return panel_sheet(rows, min(4.5, 12 / min(columns, len(panels) or 1)))
@@ -60,8 +69,14 @@ def panel_sheet(rows: Sequence[Sequence[Panel]], width: float) -> Sheet:
             axes.autoscale(False)
             axes.add_collection(LineCollection(list(panel.links), colors="white", linewidths=0.6, zorder=1))
             diameter = 2.3 * panel.radius * 72 * width / panel.pixels.shape[1]
-            for colour, points in panel.marks.items():
-                axes.plot(*points.T, "o", ms=diameter, mfc=colour, mec="black", mew=diameter / 9)
+            for colour, lines, dots, rings in panel.layers:
+                if len(lines):
+                    axes.add_collection(LineCollection(list(lines), colors=colour, lw=diameter / 4, zorder=1))
+                axes.plot(*dots.T, "o", ms=diameter, mfc=colour, mec="black", mew=diameter / 9)
+                for edge, thickness in (("black", 0.5), (colour, 0.28)) if len(rings) else ():
+                    axes.plot(
+                        *rings.T, "o", ms=RING * diameter, mfc="none", mec=edge, mew=diameter * thickness
+                    )
             for text, drop, colour in ((panel.title, 0.16, INK), (panel.note, 0.3, MUTED)):
                 place = left / across, (bottom - drop) / down
                 figure.text(*place, plain(text, int(width * 16)), size=8, color=colour, parse_math=False)

@@ -5,8 +5,28 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchaam.data.formats.record import LIKELY
+
 GOOD, DOUBTFUL, LABEL = "#2ee6a8", "#ff5a47", "#ffd23f"  # a fit that is ok, one that is not, and a label
+RING = 1.6  # a ring's radius, in dots' radii
 INK, MUTED = "#1c2430", "#5d6878"
+# Okabe and Ito's palette, whose colours the colour-blind tell apart, less its black.
+_IDENTITIES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
+
+
+def identity_colour(identity: int) -> str:
+    return _IDENTITIES[identity % len(_IDENTITIES)]
+
+
+def are_unlikely(likelihood: Any) -> np.ndarray:
+    """Which landmarks are drawn as rings, and without their lines. Shape tells them apart, not colour."""
+    return on_host(likelihood) < LIKELY
+
+
+def segments(points: np.ndarray, lines: Any) -> np.ndarray:
+    """(L, 2, 2): the ends of those `lines`, pairs of indices into `points` (P, 2), that have no NaN end."""
+    ends = points[np.asarray(lines, int).reshape(-1, 2)]
+    return ends[np.isfinite(ends).all((1, 2))]
 
 
 def dot_radius(extent: float, landmarks: int, side: float) -> float:

@@ -28,7 +28,7 @@ from torchaam.training.distributed import ProcessGroup
 
 _STARTS = {"boxes": "the data's boxes", "perturbed": "the labels' boxes, perturbed", "search": "no box"}
 _BATCH_COST = 1000  # the work that a process does at once, in the units of `model_cost`
-_COLUMNS = ("points", "confidence", "expected_error", "steps")
+_COLUMNS = ("points", "confidence", "expected_error", "likelihood", "steps")
 
 
 def run(settings: Settings) -> int:

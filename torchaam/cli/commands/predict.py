@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,14 @@ from torchaam.cli.console import is_first, say
 from torchaam.cli.fitting import NOTHING, Rows
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results.journal import Step
-from torchaam.cli.results.predictions import PREDICTIONS, SOME_FAILED, csv_text, quality_columns, read_rows
+from torchaam.cli.results.predictions import (
+    LIKELIHOOD,
+    PREDICTIONS,
+    SOME_FAILED,
+    csv_text,
+    quality_columns,
+    read_rows,
+)
 from torchaam.cli.results.resuming import PARTIAL, ResumableRun, file_sizes, identity_of, prediction_folder
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import match_boxes
@@ -111,7 +119,7 @@ class _Job:
             elif not ok:
                 doubtful[name] = problem or "low confidence"
         note = {"images": images, "fitted": rows.problems.count(""), "failed": failed, "doubtful": doubtful}
-        header, text = csv_text(names, rows.points, columns, self.image_folder)
+        header, text = csv_text(names, rows.points, columns, self.image_folder, {LIKELIHOOD: rows.likelihood})
         return Step(header, text, images[-1] + 1, note | {"drawn": drawn}, files=[work / n for n in drawn])
 
     def finish(self, results: ResumableRun) -> None:
@@ -139,7 +147,14 @@ class _Job:
         def draw(image: int) -> str:
             name = f"{_OVERLAYS}/{self.names[image]}.png"
             (work / name).parent.mkdir(parents=True, exist_ok=True)
-            pixels = overlay(self.paths[image], rows.points[own[image]], ok[own[image]])
+            at = own[image]
+            pixels = overlay(
+                self.paths[image],
+                rows.points[at],
+                ok[at],
+                likelihood=rows.likelihood[at],
+                lines=self.aam.lines,
+            )
             Image.fromarray(pixels).save(work / name, compress_level=1)
             return name
 
@@ -150,10 +165,13 @@ class _Job:
         if self.settings.format == "csv":
             return
         with results.open_rows() as lines:
-            points, confidence, ok, _ = zip(*read_rows(lines, len(self.aam.names)))
+            points, confidence, ok, _, likelihood = zip(*read_rows(lines, len(self.aam.names)))
         paths = [self.paths[image] for image in images]
         data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names)
-        out, columns = results.folder / _annotations(self.settings)[0], {"confidence": confidence, "ok": ok}
+        columns: dict[str, Any] = {"confidence": confidence, "ok": ok}
+        if self.settings.format == "coco":  # the others have no place for these
+            data, columns["likelihood"] = replace(data, lines=self.aam.lines), np.stack(likelihood)
+        out = results.folder / _annotations(self.settings)[0]
         write_dataset(data, out, self.settings.format, columns, overwrite=True)
 
 

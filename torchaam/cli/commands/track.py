@@ -14,6 +14,7 @@ from torchaam.cli.fitting import blank_rows
 from torchaam.cli.processes import own_device
 from torchaam.cli.results.journal import Step
 from torchaam.cli.results.predictions import (
+    LIKELIHOOD,
     PREDICTIONS,
     SOME_FAILED,
     WrittenRow,
@@ -116,7 +117,10 @@ class _Job:
         note = ["unread", frame.name] if problem else None if quality["ok"] else ["lost", frame.name]
         state = {"tracker": self.tracker.state_dict(), "start": self.start}
         return Step(
-            *csv_text([frame.name], points, columns, self.image_folder), frame.number + 1, note, state
+            *csv_text([frame.name], points, columns, self.image_folder, {LIKELIHOOD: row.likelihood}),
+            frame.number + 1,
+            note,
+            state,
         )
 
 

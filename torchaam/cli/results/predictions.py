@@ -14,6 +14,7 @@ from torchaam.model.confidence import OK
 
 PREDICTIONS = "predictions.csv"
 RECORD = "predictions"  # the kind of record of the runs that write that file
+LIKELIHOOD = "likelihood_"  # the title of the (N, P) column that gives likelihood_0, likelihood_1, ...
 SOME_FAILED = 3  # the exit status where rows tell of a problem
 
 
@@ -22,6 +23,7 @@ class WrittenRow(NamedTuple):
     confidence: float
     ok: bool
     problem: str
+    likelihood: np.ndarray  # (P,)
 
 
 def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any]:  # (N,), (N, P)
@@ -34,12 +36,17 @@ def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any
     }
 
 
-def csv_text(names: Sequence[str], points: Tensor, columns: dict[str, Any], folder: str) -> tuple[str, str]:
+def csv_text(
+    names: Sequence[str], points: Tensor, columns: dict[str, Any], folder: str, last: dict[str, Any]
+) -> tuple[str, str]:
     """The header, and the rows of N objects with their images' `names` and (N, P, 2) `points`.
 
-    All objects of an image come in one call. `folder` is where the images are.
+    All objects of an image come in one call. `folder` is where the images are. The columns of `last`
+    end the row, so that programs which count the others find them in their places.
     """
-    cells = titled(columns | {OBJECT_COLUMN: object_numbers(names), FOLDER_COLUMN: [folder] * len(names)})
+    cells = titled(
+        columns | {OBJECT_COLUMN: object_numbers(names), FOLDER_COLUMN: [folder] * len(names)} | last
+    )
     return _header(points.shape[1], tuple(cells)), csv_rows(names, points, cells)
 
 
@@ -51,6 +58,8 @@ def _header(landmarks: int, titles: tuple[Any, ...]) -> str:
 def read_rows(lines: Iterable[str], landmarks: int) -> Iterator[WrittenRow]:
     """The rows that `predict` or `track` wrote, from `lines` that begin with the header."""
     titles = [f"{axis}{landmark}" for landmark in range(landmarks) for axis in "xy"]
+    likelihood_titles = [f"{LIKELIHOOD}{landmark}" for landmark in range(landmarks)]
     for row in csv.DictReader(lines):
         points = np.array([float(row[title] or "nan") for title in titles]).reshape(-1, 2)
-        yield WrittenRow(points, float(row["confidence"] or 0), row["ok"] == "1", row["problem"])
+        likelihood = np.array([float(row[title] or 0) for title in likelihood_titles])
+        yield WrittenRow(points, float(row["confidence"] or 0), row["ok"] == "1", row["problem"], likelihood)

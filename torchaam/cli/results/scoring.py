@@ -6,7 +6,7 @@ from typing import Any
 
 from torchaam.cli.console import say_figures
 from torchaam.cli.results import save_text
-from torchaam.cli.results.predictions import PREDICTIONS, csv_text, quality_columns
+from torchaam.cli.results.predictions import LIKELIHOOD, PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats.plain_csv import SCALE_COLUMN
@@ -41,8 +41,9 @@ def write_scores(
         columns[SCALE_COLUMN] = data.scale
     write_report(folder, aam, data, fitted, scores, extra)
     images = "" if data.pixels is not None else image_folder(data.paths, folder)
-    save_text(
-        folder / PREDICTIONS, "".join(csv_text(relative_names(data.paths), fitted.points, columns, images))
+    text = csv_text(
+        relative_names(data.paths), fitted.points, columns, images, {LIKELIHOOD: fitted.likelihood}
     )
+    save_text(folder / PREDICTIONS, "".join(text))
     save_text(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
     say_figures(figures)
