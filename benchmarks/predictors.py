@@ -27,7 +27,11 @@ def main() -> None:
             key: stage | {"predictor": predictors.get(key, "lin_ridge")} for key, stage in stages.items()
         }
         runs = [
-            timed(lambda: torchaam.cross_validate(load(name, "train"), stages=stages, folds=3))
+            timed(
+                lambda: torchaam.cross_validate(
+                    load(name, "train"), stages=stages, folds=3, start="perturbed"
+                )
+            )
             for name in names
         ]
         cells = [

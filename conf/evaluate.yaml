@@ -5,12 +5,13 @@ defaults:
 data:
   split: test
 checkpoint: null  # by default the newest runs/*/model.safetensors
-start: auto  # boxes, perturbed (the labels' box) or search (no box); auto takes boxes where the data has them
+start: auto  # search (no box), boxes or perturbed (the labels' box); auto searches unless boxes are given
 seed: 0  # of the perturbations
 shift: 0.05  # their standard deviation in position, in box sizes
 scale: 0.07  # and in the logarithm of size
 normalise: ${data.normalise}  # diagonal, me17, or two landmarks by index or name, as [36,45]
 threshold: ${data.threshold}  # a normalised error above this many per cent is a failure
+learning_curve: false  # repeat the model's training on fewer labels, to tell whether more would help
 out: null  # a folder; by default a new one in runs/
 overwrite: false  # replace earlier results in out
 device: auto  # cpu, cuda, cuda:N or mps

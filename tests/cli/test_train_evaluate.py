@@ -7,12 +7,14 @@ import pytest
 import torch
 
 import torchaam
-from tests.cli.support import TINY, files_in, metrics_of, points_of, rows_of
+from tests.cli.support import TINY, files_in, interrupt, metrics_of, points_of, rows_of
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.main import main
 from torchaam.cli.settings import compose_settings
 from torchaam.data.writing import write_dataset
 from torchaam.evaluation.metrics import score
+from torchaam.ops.boxes import tight_boxes
+from torchaam.training import learning
 
 
 @pytest.fixture
@@ -58,6 +60,7 @@ def test_folds_keep_groups_together(train, test_faces):
     rows = rows_of("a/crossvalidation")
     assert len({(row["image"][-5], row["fold"]) for row in rows}) == 10
     assert metrics_of("a/crossvalidation")["scored"]["value"] == len(rows) == 24
+    assert {"boxed_mean_error", "learning_gain", "ok_but_wrong"} <= set(metrics_of("a/crossvalidation"))
     assert {"model.safetensors", "crossvalidation/report.html"} <= set(files_in("a"))
     assert {row["fold"] for row in rows} == {"0", "1"}
     errors = (points_of(rows) - test_faces.points).norm(dim=2).mean(1)
@@ -88,12 +91,46 @@ def test_evaluates_columns_hold_what_their_titles_say(evaluate, no_report, aam, 
         assert [float(row[title]) for row in rows] == pytest.approx(values.tolist(), abs=0.02), title
 
 
-def test_the_other_starts(evaluate, no_report):
-    for out, setting in {"a": "seed=0", "b": "seed=0", "c": "seed=1", "d": "start=search"}.items():
-        assert evaluate(setting, f"out={out}") == 0
-        assert metrics_of(out)["median_error"]["value"] < 3
-    assert rows_of("a") == rows_of("b") != rows_of("c") != rows_of("d")
-    assert evaluate("start=boxes") == 2
+def test_with_no_boxes_evaluate_gives_what_predict_does_and_the_boxed_figure_beside_it(
+    evaluate, predict, no_report
+):
+    assert predict() == evaluate("out=a") == evaluate("start=perturbed", "out=b") == 0
+    assert evaluate("start=perturbed", "seed=1", "out=c") == 0
+    assert (points_of(rows_of("a")) - points_of(rows_of("out"))).abs().mean() < 0.01
+    searched, boxed, reseeded = map(metrics_of, "abc")
+    assert searched["boxed_mean_error"] == boxed["mean_error"] != reseeded["mean_error"]
+    assert boxed["median_error"]["value"] < 3 and "boxed_mean_error" not in boxed
+    assert evaluate("start=boxes") == evaluate("start=nowhere") == 2
+
+
+def test_boxes_that_the_user_names_are_used_even_if_they_are_the_labels_own(evaluate, no_report, test_faces):
+    rows = zip(test_faces.paths, tight_boxes(test_faces.points).tolist())
+    lines = [",".join(map(str, [path, *box])) for path, box in rows]
+    Path("tight.csv").write_text("\n".join(["image,left,top,right,bottom", *lines]))
+    assert evaluate("data.boxes=tight.csv", "out=a") == 0
+    assert "start: boxes" in Path("a/evaluate.yaml").read_text()
+
+
+def test_evaluate_counts_the_fits_that_are_ok_and_those_of_them_that_are_wrong(evaluate, no_report, boxes):
+    lines = boxes.read_text().splitlines()
+    Path("poor.csv").write_text("\n".join([*lines[:-1], "test_0023.png,60,60,100,100"]))
+    assert evaluate(f"data.boxes={boxes}", "out=b") == 0
+    limit = metrics_of("b")["median_error"]["value"] + 1e-3
+    assert evaluate("data.boxes=poor.csv", f"threshold={limit}", "out=a") == 0
+    passed = [float(row["error"]) for row in rows_of("a") if row["ok"] == "1"]
+    assert 24 > metrics_of("a")["ok"]["value"] == len(passed)
+    assert (
+        0 < metrics_of("a")["ok_but_wrong"]["value"] == sum(error > limit for error in passed) < len(passed)
+    )
+
+
+def test_evaluate_repeats_the_training_for_a_learning_curve(train, evaluate, no_report, capsys, monkeypatch):
+    assert evaluate("learning_curve=true") == 2 and "train.yaml" in capsys.readouterr().err
+    assert train("out=a") == 0
+    trainings = interrupt(monkeypatch, learning, "train", call=0)
+    assert evaluate("checkpoint=a/model.safetensors", "learning_curve=true", "start=perturbed", "out=b") == 0
+    assert [len(data) for (data,) in trainings] == [7, 12]
+    assert metrics_of("b")["learning_gain"]["value"] > 0
 
 
 def test_landmarks_are_matched_by_name(evaluate, no_report, folder, aam, capsys):

@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 from torchaam.evaluation.check_report import write_check
+from torchaam.evaluation.learning import LearningCurve
 from torchaam.evaluation.metrics import score
 from torchaam.evaluation.report import write_report
 from torchaam.evaluation.suspects import Suspect
@@ -72,10 +73,12 @@ def test_the_report_copes_with_missing_labels_and_fits(hybrid, test_faces, tmp_p
     ]
     for column, value in zip(columns, (torch.nan, 0, torch.nan, 0, torch.nan)):
         column[:lost] = value
-    held = CrossValidation(data, torch.arange(24) % 3, *columns)
+    curve = LearningCurve([5, 16], data, torch.stack([fit.steps[:, 0].cpu(), columns[0]]))
+    held = CrossValidation(data, torch.arange(24) % 3, *columns, "search", fit, curve)
     extra = {"training_time": {"value": 12.34, "unit": "s"}}
     text = write_report(tmp_path, hybrid, data, held, held.score(), extra)[0].read_text("utf-8")
     assert "Worst: no fit" in text and "in 3 folds" in text and "Training time <b>12.3</b>" in text
+    assert text.count("from a box</div>") == 4 and curve.verdict() in html.unescape(text)
     assert re.findall(r"Stage (\d) <small>brightness", text) == ["2", "3", "4"]
     assert not re.search(r"\b(nan|inf)\b", re.sub('"data:.*?"', "", text))
 

@@ -34,7 +34,7 @@ def test_swaps_in_wings_rank_first(real_sets, device):
     wings = torchaam.load_dataset(real_sets / "wings" / "train")
     nearest = dict.fromkeys((2, 19, 31), (8, 9))
     data = swapped(wings, nearest)
-    fits = torchaam.cross_validate(data, device=device).points
+    fits = torchaam.cross_validate(data, folds=3, start="perturbed", device=device).points
     assert_found(data, fits, nearest)
     for pair in combinations(range(12), 2):
         pairs = dict.fromkeys((0, 11, 25), pair)

@@ -21,7 +21,7 @@ def say_figures(figures: dict[str, dict[str, Any]]) -> None:
     for name, figure in figures.items():
         value = figure["value"]
         text = "none" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-        say(f"  {name:<15}{text:>11} {figure['unit']}")
+        say(f"  {name:<19}{text:>9} {figure['unit']}")
 
 
 @contextmanager

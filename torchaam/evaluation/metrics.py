@@ -14,10 +14,12 @@ from torch import Tensor
 
 from torchaam.data.dataset import Dataset
 from torchaam.errors import InputError
+from torchaam.model.confidence import OK
 
 Normalise = str | Sequence[int | str]  # "diagonal", "me17", or two landmarks by index or name
 
 ME17 = [index for index in range(20) if index not in (8, 13, 19)]  # BioID less temples and chin
+HEADLINES = ("mean_error", "median_error", "failure_rate", "auc")
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,24 @@ def score(
         unit="% of inter-pupil distance" if normalise == "me17" else f"% of {length}",
         threshold=threshold,
     )
+
+
+def ok_figures(scores: Scores, confidence: Tensor) -> dict[str, dict[str, Any]]:
+    """How many fits pass as `ok` by their `confidence` (N,), and how many of those fail."""
+    ok = confidence.cpu() >= OK
+    failed = ok & (scores.mean_error > scores.threshold)
+    return {
+        "ok": {"value": int(ok.sum()), "unit": f"of {len(ok)} objects"},
+        "ok_but_wrong": {
+            "value": int(failed.sum()),
+            "unit": f"of those, above {scores.threshold:g} {scores.unit}",
+        },
+    }
+
+
+def boxed_figures(boxed: Scores) -> dict[str, dict[str, Any]]:
+    """The main figures of the fits from boxes, named to stand beside those of a search."""
+    return {f"boxed_{name}": figure for name, figure in boxed.summary().items() if name in HEADLINES}
 
 
 def point_distances(predicted: Tensor, truth: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The report's charts. Each leaves out what is NaN or infinite, except where it says otherwise."""
 
+from typing import Any
+
 import torch
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -10,18 +12,26 @@ from torchaam.model.confidence import OK
 from torchaam.viz.sheets import Sheet, plain
 from torchaam.viz.style import INK, MUTED
 
-BLUE, GREY, RED = "#2563c9", "#9aa4b2", "#d9412f"
+BLUE, GREY, RED, ORANGE = "#2563c9", "#9aa4b2", "#d9412f", "#e69f00"
 _NAMED = 70  # landmarks, at most, on an axis
 _LONGEST_LABEL = 70
 
 
-def error_curve(scores: Scores, start: Tensor | None = None) -> Sheet:
-    """The cumulative error, and that of the (N,) errors at the start. A missing prediction never counts."""
+def error_curve(scores: Scores, start: Tensor | None = None, boxed: Scores | None = None) -> Sheet:
+    """The cumulative error, beside that of (N,) errors at the start and that of the fits from boxes.
+
+    A missing prediction never counts.
+    """
     figure, axes = _chart(f"Mean error ({scores.unit})", "Objects with at most this error (%)")
     worst = scores.mean_error.nan_to_num().max().item()
     end = min(scores.threshold, 2.5 * worst) or scores.threshold  # else small errors hug the axis
     limits = torch.linspace(0, end, 600)
-    for errors, colour, name in ((scores.mean_error, BLUE, "fitted"), (start, GREY, "at the start")):
+    curves = [
+        (scores.mean_error, BLUE, "with no box" if boxed else "fitted"),
+        (boxed.mean_error if boxed else None, ORANGE, "from a box"),
+        (start, GREY, "at the start, in the box" if boxed else "at the start"),
+    ]
+    for errors, colour, name in curves:
         if errors is not None and (errors is scores.mean_error or (errors <= end).any()):
             axes.plot(limits, 100 * cumulative_curve(errors, limits), color=colour, lw=2, label=name)
     axes.set(xlim=(0, end), ylim=(0, 101))
@@ -40,6 +50,21 @@ def stage_errors(errors: Tensor, unit: str) -> Sheet:  # (1 + stages, N)
     axes.set_xticks(stages, ["start", *map(str, stages[1:])])
     axes.set_ylim(bottom=0)
     axes.legend(frameon=False, fontsize=9, loc="upper right")
+    return figure
+
+
+def learning_curve(rows: list[tuple[int, dict[str, dict[str, Any]]]], unit: str) -> Sheet:
+    """Each row is a number of training objects, with the `Scores.summary` of the model that had them."""
+    figure, axes = _chart("Objects trained on", f"Error ({unit})")
+    counts = [count for count, _ in rows]
+    for name, colour in (("mean", GREY), ("median", BLUE)):
+        errors = [summary[f"{name}_error"]["value"] for _, summary in rows]
+        axes.plot(counts, errors, "o-", color=colour, lw=2, ms=5, label=name)
+    axes.set_xscale("log")
+    axes.set_xticks(counts, map(str, counts))
+    axes.minorticks_off()
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.legend(frameon=False, fontsize=9, loc="lower left")
     return figure
 
 

@@ -11,7 +11,9 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.paths import PathLike, relative_names
 from torchaam.evaluation import plots
 from torchaam.evaluation.basis import basis_panels, has_basis
-from torchaam.evaluation.metrics import Scores, score
+from torchaam.evaluation.fits import STARTS
+from torchaam.evaluation.learning import LearningCurve
+from torchaam.evaluation.metrics import HEADLINES, Scores, ok_figures, score
 from torchaam.evaluation.pages import render, write_files
 from torchaam.inference.aam import AAM
 from torchaam.model.confidence import OK
@@ -23,7 +25,6 @@ from torchaam.viz.style import DOUBTFUL, GOOD, LABEL, are_unlikely
 
 _SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
 _STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this
-_HEADLINES = ("mean_error", "median_error", "failure_rate", "auc")
 _TITLES = {
     "auc": "Area under the curve",
     "rms_error": "RMS error",
@@ -36,7 +37,7 @@ _TITLES = {
 
 
 class Fitted(Protocol):
-    """A `Fit` or a `CrossValidation`."""
+    """A `Fit`, `Fits` or a `CrossValidation`."""
 
     @property
     def points(self) -> Tensor: ...
@@ -57,22 +58,36 @@ def write_report(
     fitted: Fitted,
     scores: Scores,
     extra: Mapping[str, Mapping[str, Any]] | None = None,
+    start: str | None = None,
+    boxed: Fitted | None = None,
+    learning: LearningCurve | None = None,
 ) -> list[Path]:
-    """Write report.html, curve.png and overlays.png. `extra` holds figures as `Scores.summary` gives them."""
+    """Write report.html, curve.png and overlays.png. A `CrossValidation` brings the last three arguments.
+
+    Args:
+        extra: further figures, as `Scores.summary` gives them.
+        start: where the fits started, one of `STARTS`.
+        boxed: the fits from boxes, to be shown beside those of a search.
+    """
+    start, boxed = getattr(fitted, "start", start), getattr(fitted, "boxed", boxed)
+    learning = getattr(fitted, "learning", learning)
+    boxed_scores = None if boxed is None else score(boxed.points, data, scores.normalise, scores.threshold)
     confidence = fitted.confidence.cpu()
     ok, expected = confidence >= OK, _expected_error(fitted, scores)
-    stages, examples = (
-        _stage_errors(data, fitted, scores),
-        _examples(data, fitted, scores, data.lines or aam.lines),
-    )
+    # A search has all but finished its fit before the stages that it records.
+    stages = _stage_errors(data, fitted if boxed is None else boxed, scores)
+    examples = _examples(data, fitted, scores, data.lines or aam.lines)
     compared = expected.isfinite() & scores.mean_error_px.isfinite()
     charts = {
-        "curve": plots.error_curve(scores, stages[0]),
+        "curve": plots.error_curve(scores, stages[0], boxed_scores),
         "stages": plots.stage_errors(stages, scores.unit),
         "landmarks": plots.landmark_map(scores.landmark_error, aam.shape.mean.cpu(), scores.unit),
         "confidence": plots.confidence_plot(confidence, scores.mean_error, scores.unit, scores.threshold),
         "expected": plots.expected_plot(expected, scores.mean_error_px, ok),
     }
+    learning_rows = _learning_rows(learning, scores) if learning else []
+    if learning:
+        charts["learning"] = plots.learning_curve(learning_rows, scores.unit)
     pictures = {name: chart.png() for name, chart in charts.items()}
     figures = {
         name: {"title": _TITLES.get(name, name.replace("_", " ").capitalize()), **figure}
@@ -90,7 +105,12 @@ def write_report(
         data=data,
         scores=scores,
         folds=int(fitted.fold.max()) + 1 if hasattr(fitted, "fold") else 0,
-        headlines=[figures.pop(name) for name in _HEADLINES],
+        start=STARTS.get(start or ""),
+        headlines={name: figures.pop(name) for name in HEADLINES},
+        boxed=boxed_scores and boxed_scores.summary(),
+        trust=ok_figures(scores, confidence),
+        learning=learning,
+        learning_rows=learning_rows,
         figures=figures.values(),
         charts=pictures,
         sampled=stages.shape[1],
@@ -122,6 +142,11 @@ def _stage_errors(data: Dataset, fitted: Fitted, scores: Scores) -> Tensor:  # (
     rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:count]
     sample, steps = data.subset(rows.tolist()), fitted.steps[rows].unbind(1)
     return torch.stack([score(points, sample, scores.normalise).mean_error for points in steps])
+
+
+def _learning_rows(learning: LearningCurve, scores: Scores) -> list[tuple[int, dict[str, dict[str, Any]]]]:
+    each = [score(points, learning.data, scores.normalise, scores.threshold) for points in learning.points]
+    return [(count, own.summary()) for count, own in zip(learning.counts, each)]
 
 
 def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[int, str, float, float, float]]:

@@ -27,10 +27,10 @@ def run(settings: Settings) -> int:
                 "labels are checked against each other, which takes 3 objects in 2 images or groups"
             )
         with progress_bar() as progress:
-            folds = min(settings.folds, units)
-            held = cross_validate(
-                data, settings.model, folds=folds, seed=settings.seed, device=device, progress=progress
-            )
+            # A search could end on another object than the labelled one.
+            start = "perturbed" if data.boxes is None else "boxes"
+            options = {"folds": min(settings.folds, units), "seed": settings.seed, "device": device}
+            held = cross_validate(data, settings.model, start=start, progress=progress, **options)
         suspects, names = rank_suspects(data, held.points), relative_names(data.paths)
         write_check(folder, data, held.points, suspects)
         say("The likeliest mistakes:" if suspects else "No label looks wrong.")

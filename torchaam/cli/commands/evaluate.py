@@ -2,37 +2,37 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from pathlib import Path
 
-import torch
 from torch import Tensor
 
-from torchaam.cli.console import is_first, say
+from torchaam.cli.console import is_first, progress_bar, say
 from torchaam.cli.datasets import dataset_of
-from torchaam.cli.fitting import model_cost
+from torchaam.cli.fitting import DETECTION_COST, SEARCH_COST, model_cost
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results import newest_model, result_folder, save_settings, scoring
 from torchaam.cli.results.predictions import RECORD
 from torchaam.cli.results.records import checksums, replace_run
-from torchaam.cli.settings import Settings, check_number, check_word
+from torchaam.cli.settings import Settings, check_number, compose_settings
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.errors import InputError
+from torchaam.evaluation.fits import STARTS, Fits, fit_labelled, in_order, rows_by_image
+from torchaam.evaluation.learning import LearningCurve
 from torchaam.files import watching
 from torchaam.inference.aam import AAM
-from torchaam.inference.fit import Fit
 from torchaam.ops.threads import spans
-from torchaam.training.crossvalidation import start_boxes
 from torchaam.training.distributed import ProcessGroup
+from torchaam.training.learning import learning_curve
+from torchaam.training.starts import start_boxes
 
-_STARTS = {"boxes": "the data's boxes", "perturbed": "the labels' boxes, perturbed", "search": "no box"}
 _BATCH_COST = 1000  # the work that a process does at once, in the units of `model_cost`
-_COLUMNS = ("points", "confidence", "expected_error", "likelihood", "steps")
 
 
 def run(settings: Settings) -> int:
-    check_word("start", settings.start, ["auto", *_STARTS])
     check_number("seed", settings.seed, 0, 2**62, whole=True)
     check_number("shift", settings.shift, 0, 2)
     check_number("scale", settings.scale, 0, 1)
@@ -41,16 +41,20 @@ def run(settings: Settings) -> int:
         aam = AAM.load(settings.checkpoint, own_device(settings.device))
         data = _in_model_order(dataset_of(settings.data), aam, settings)
         scoring.check_measure(settings, data)
-        if settings.start == "auto":
-            settings.start = "perturbed" if data.boxes is None else "boxes"
-        boxes = _boxes(data, settings)
-        say(f"Fitting {settings.checkpoint} from {_STARTS[settings.start]}")
-        fit, rate = _timed_fit(aam, data, boxes)
+        settings.start = start = scoring.start_of(settings, data)
+        measure_learning = _learning(settings, aam) if settings.learning_curve else None
+        boxes = start_boxes(data, start, settings.seed, shift=settings.shift, scale=settings.scale)
+        given = None if start == "search" else boxes
+        say(f"Fitting {settings.checkpoint} from {STARTS[start]}")
+        fits, rate = _timed_fits(aam, data, given)
+        boxed = _timed_fits(aam, data, boxes)[0] if given is None else None
+        with progress_bar() as progress:
+            learning = measure_learning(data, fits.points, given, progress) if measure_learning else None
         if is_first():
             unit = f"objects per second on {aam.device.type}" + ", decoding included" * (data.pixels is None)
             throughput = {"throughput": {"value": rate, "unit": unit}}
             with watching() as written:
-                scoring.write_scores(folder, settings, aam, data, fit, throughput)
+                scoring.write_scores(folder, settings, aam, data, fits, throughput, start, boxed, learning)
                 save_settings(folder, settings)
             replace_run(folder, RECORD, settings, checksums(folder, written))
             say(f"Open {folder / 'report.html'}")
@@ -69,38 +73,41 @@ def _in_model_order(data: Dataset, aam: AAM, settings: Settings) -> Dataset:
     return replace(data, points=data.points[:, order], names=list(aam.names))
 
 
-def _boxes(data: Dataset, settings: Settings) -> Tensor | None:
-    if settings.start == "search":
-        if len(set(data.paths)) < len(data):
-            raise InputError("start=search finds one object per image, but some images here hold several")
-        return None
-    if settings.start == "perturbed":
-        data = replace(data, boxes=None)
-    elif data.boxes is None:
-        raise InputError("start=boxes, but the data has none; give data.boxes=")
-    return start_boxes(data, settings.seed, shift=settings.shift, scale=settings.scale)
+def _learning(settings: Settings, aam: AAM) -> Callable[..., LearningCurve | None]:
+    """`learning_curve` for the data and the settings that the model was trained with."""
+    file = Path(settings.checkpoint).with_name("train.yaml")
+    if not file.is_file():
+        raise InputError(f"learning_curve=true repeats the training in {file}, but there is no such file")
+    trained = compose_settings("train", [], name=str(file))
+    data = dataset_of(trained.data)
+    if data.names != aam.names:
+        raise InputError(f"{file}: its data has other landmarks than {settings.checkpoint}")
+    options = {"seed": trained.seed, "device": aam.device, "distributed": ProcessGroup.current().size > 1}
+    return partial(learning_curve, data, len(data), model=trained.model, **options)
 
 
-def _timed_fit(aam: AAM, data: Dataset, boxes: Tensor | None) -> tuple[Fit, float]:
+def _timed_fits(aam: AAM, data: Dataset, boxes: Tensor | None) -> tuple[Fits, float]:
     """The fits of all objects, and how many were done in a second."""
+    images = rows_by_image(data)
 
-    def fit(at: slice) -> Fit:
-        return aam.fit(data.images[at], None if boxes is None else boxes[at], skip_unreadable=True)
+    def work(at: slice) -> tuple[list[int], Fits] | str:
+        rows = [row for rows in images[at] for row in rows]
+        try:
+            return rows, fit_labelled(aam, data.subset(rows), None if boxes is None else boxes[rows])
+        except InputError as error:  # so that all unreadable images are named, and by all processes
+            return str(error)
 
-    def work(at: slice) -> tuple[list[Tensor], list[str]]:
-        part = fit(at)
-        return [getattr(part, name).cpu() for name in _COLUMNS], list(part.problems.values())
-
-    first = fit(slice(1))  # loading the kernel is no part of the throughput
+    work(slice(1))  # loading the kernel is no part of the throughput
     began = time.perf_counter()
-    processes = ProcessGroup.current().size
-    # Each turn gives every process an equal batch.
-    turns = math.ceil(len(data) * model_cost(aam) / (_BATCH_COST * processes))
-    batches = spans(len(data), math.ceil(len(data) / (turns * processes)))
-    parts, problems = zip(*in_batches(work, batches, "fitting"))
+    searches = sum(SEARCH_COST if len(rows) == 1 else DETECTION_COST for rows in images)
+    cost, processes = (
+        (searches if boxes is None else len(data)) * model_cost(aam),
+        ProcessGroup.current().size,
+    )
+    turns = math.ceil(cost / (_BATCH_COST * processes))  # each gives every process an equal batch
+    parts = list(
+        in_batches(work, spans(len(images), math.ceil(len(images) / (turns * processes))), "fitting")
+    )
     seconds = time.perf_counter() - began
-    Findings([problem for some in problems for problem in some]).conclude()
-    columns: dict[str, Any] = {
-        name: torch.cat(each).to(aam.device) for name, each in zip(_COLUMNS, zip(*parts))
-    }
-    return replace(first, images=data.images, **columns), len(data) / seconds
+    Findings([line for part in parts if isinstance(part, str) for line in part.splitlines()]).conclude()
+    return in_order([part for part in parts if not isinstance(part, str)]), len(data) / seconds

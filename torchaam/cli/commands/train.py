@@ -7,9 +7,10 @@ from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import MODEL, result_folder, save_settings
 from torchaam.cli.results.records import checksums, remove_run, write_record
-from torchaam.cli.results.scoring import check_measure, write_scores
+from torchaam.cli.results.scoring import check_measure, start_of, write_scores
 from torchaam.cli.settings import Settings
 from torchaam.data.dataset import Dataset
+from torchaam.evaluation.fits import STARTS
 from torchaam.evaluation.metrics import score
 from torchaam.files import watching
 from torchaam.inference.aam import AAM
@@ -30,11 +31,11 @@ def run(settings: Settings) -> int:
     with result_folder(settings, MODEL, "train.yaml", *[_FOLDS] * validates) as folder:
         data = dataset_of(settings.data)
         check_measure(settings, data)
+        start = start_of(settings, data)
         with progress_bar() as progress:
             if validates:
-                held = cross_validate(
-                    data, settings.model, folds=settings.folds, progress=progress, **options
-                )
+                plan = {"folds": settings.folds, "start": start, "learning_curve": settings.learning_curve}
+                held = cross_validate(data, settings.model, progress=progress, **plan, **options)
             aam = train(data, settings.model, progress=progress, **options)
         team.gather(None)  # nothing is saved unless every process got here
         if not is_first():
@@ -45,9 +46,9 @@ def run(settings: Settings) -> int:
         # The folds of an earlier model must not pass as this one's.
         remove_run(folder, "folds", settings)
         if validates:
-            say(f"Cross-validation in {settings.folds} folds:")
+            say(f"Cross-validation in {settings.folds} folds, from {STARTS[start]}:")
             with watching() as written:
-                write_scores(folder / _FOLDS, settings, aam, data, held, {})
+                write_scores(folder / _FOLDS, settings, aam, data, held, {}, start, held.boxed, held.learning)
             write_record(folder, "folds", checksums(folder, written))
             say(f"Open {folder / _FOLDS / 'report.html'}")
         _say_held_out_error(aam, data, settings, is_validated=validates)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from torchaam.cli.console import say_figures
+from torchaam.cli.console import say, say_figures
 from torchaam.cli.results import save_text
 from torchaam.cli.results.predictions import LIKELIHOOD, PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.settings import Settings, check_number
@@ -12,8 +12,11 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.formats.plain_csv import SCALE_COLUMN
 from torchaam.data.paths import relative_names
 from torchaam.data.writing import image_folder
-from torchaam.evaluation.metrics import score
+from torchaam.evaluation.fits import Fits
+from torchaam.evaluation.learning import LearningCurve
+from torchaam.evaluation.metrics import boxed_figures, ok_figures, score
 from torchaam.inference.aam import AAM
+from torchaam.training.starts import chosen_start
 
 FILES = (PREDICTIONS, "metrics.json", "report.html", "curve.png", "overlays.png")
 
@@ -25,21 +28,44 @@ def check_measure(settings: Settings, data: Dataset) -> None:
     score(first.points, first, settings.normalise, settings.threshold)
 
 
+def start_of(settings: Settings, data: Dataset) -> str:
+    """Where the fits start. Boxes that the user names are used, even if they are the labels' own."""
+    return chosen_start(
+        data, "boxes" if settings.start == "auto" and settings.data["boxes"] else settings.start
+    )
+
+
 def write_scores(
-    folder: Path, settings: Settings, aam: AAM, data: Dataset, fitted: Any, extra: dict[str, dict[str, Any]]
+    folder: Path,
+    settings: Settings,
+    aam: AAM,
+    data: Dataset,
+    fitted: Any,
+    extra: dict[str, dict[str, Any]],
+    start: str,
+    boxed: Fits | None,
+    learning: LearningCurve | None,
 ) -> None:
-    """`fitted` is a `Fit` or a `CrossValidation`; `extra` holds further figures."""
+    """The arguments after `settings` are `write_report`'s."""
     from torchaam.evaluation.report import write_report  # matplotlib is slow to import
 
     scores = score(fitted.points, data, settings.normalise, settings.threshold)
-    figures = scores.summary() | extra
+    figures = scores.summary() | ok_figures(scores, fitted.confidence)
+    if boxed is not None:
+        figures |= boxed_figures(score(boxed.points, data, settings.normalise, settings.threshold))
+    if learning:
+        figures["learning_gain"] = {
+            "value": learning.gain()[0],
+            "unit": "% less error per doubling of labels",
+        }
+    figures |= extra
     columns = {"error": scores.mean_error, "error_px": scores.mean_error_px}
     if hasattr(fitted, "fold"):
         columns["fold"] = fitted.fold
     columns |= quality_columns(fitted.confidence, fitted.expected_error)
     if data.scale is not None:
         columns[SCALE_COLUMN] = data.scale
-    write_report(folder, aam, data, fitted, scores, extra)
+    write_report(folder, aam, data, fitted, scores, extra, start, boxed, learning)
     images = "" if data.pixels is not None else image_folder(data.paths, folder)
     text = csv_text(
         relative_names(data.paths), fitted.points, columns, images, {LIKELIHOOD: fitted.likelihood}
@@ -47,3 +73,5 @@ def write_scores(
     save_text(folder / PREDICTIONS, "".join(text))
     save_text(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
     say_figures(figures)
+    if learning:
+        say(learning.verdict())
