@@ -16,7 +16,7 @@ from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results import newest_model, result_folder, save_settings, scoring
 from torchaam.cli.results.predictions import RECORD
 from torchaam.cli.results.records import checksums, replace_run
-from torchaam.cli.settings import Settings, check_number, compose_settings
+from torchaam.cli.settings import Settings, check_number, check_word, compose_settings
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.errors import InputError
@@ -33,6 +33,7 @@ _BATCH_COST = 1000  # the work that a process does at once, in the units of `mod
 
 
 def run(settings: Settings) -> int:
+    check_word("start", settings.start, ["auto", *STARTS])
     check_number("seed", settings.seed, 0, 2**62, whole=True)
     check_number("shift", settings.shift, 0, 2)
     check_number("scale", settings.scale, 0, 1)
