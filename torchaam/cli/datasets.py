@@ -26,8 +26,13 @@ _LOADING = dict.fromkeys(
 }
 
 
+def loading_options(config: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for `load_dataset` that differ from its defaults."""
+    return {name: config[name] for name, default in _LOADING.items() if config[name] is not default}
+
+
 def dataset_of(config: dict[str, Any]) -> Dataset:
-    options = {name: config[name] for name, default in _LOADING.items() if config[name] is not default}
+    options = loading_options(config)
     if config["path"] is None:
         data = _demo(config, list(options))
     elif config["count"] is not None:

@@ -14,6 +14,7 @@ from torchaam.errors import InputError
 
 # A command is conf/NAME.yaml and cli/commands/NAME.py.
 COMMANDS = {
+    "label": "label images in the browser, while a model learns from each",
     "train": "train a model on labelled images",
     "evaluate": "score a model on labelled images",
     "predict": "fit a model to new images",

@@ -36,7 +36,7 @@ def claimed_folder(settings: Settings, result: str) -> Iterator[Path]:
     if not is_first():
         yield Path()
         return
-    folder = _fresh(settings.command) if settings.out is None else Path(settings.out)
+    folder = fresh_folder(settings.command) if settings.out is None else Path(settings.out)
     is_new = settings.out is None or not os.path.exists(folder)
     try:
         _check_writable(folder)
@@ -111,11 +111,11 @@ def _locked(folder: Path, result: str) -> Iterator[None]:
         lock.release()
 
 
-def _fresh(command: str) -> Path:
-    RUNS.mkdir(exist_ok=True)
+def fresh_folder(command: str, parent: Path = RUNS) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
     numbers = count(1)
     while True:
-        folder = RUNS / f"{command}-{next(numbers)}"
+        folder = parent / f"{command}-{next(numbers)}"
         with suppress(FileExistsError):  # two runs that start together cannot both make one folder
             folder.mkdir()
             return folder

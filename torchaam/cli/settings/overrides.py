@@ -18,7 +18,7 @@ from torchaam.configs.names import is_yaml
 from torchaam.errors import InputError
 
 _PATHS = {
-    *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts"),
+    *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts", "labels", "predictions"),
     *("data.path", "data.images", "data.boxes", "data.groups"),
 }
 _LISTS = ("data.path", "data.images")  # these may be written [a,b]

@@ -23,7 +23,10 @@ _DATA_SUFFIXES = {
     *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", ".xlsx", ".xls", ".ods"),
 }
 # Documents, programs and settings may speak of landmarks, or list numbers, without being labels.
-_OTHER_SUFFIXES = (".html", ".md", ".py", ".ipynb", ".r", ".m", ".log", ".yaml", ".yml", ".safetensors")
+_OTHER_SUFFIXES = (
+    *(".html", ".md", ".py", ".ipynb", ".r", ".m", ".log", ".yaml", ".yml"),
+    *(".safetensors", ".project", ".project-journal"),
+)
 _LIKE_LABELS = re.compile(
     rb'[<"](landmarks?|key_?points?\w*|points|shapes|regions|annotations?|skeleton|markups)\b'
     rb"|(-?[\d.]{1,24}[ \t,;\r\n]+){6}",

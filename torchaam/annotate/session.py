@@ -1,0 +1,180 @@
+"""A project together with the model that learns from it."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from torchaam.annotate.learning import survey
+from torchaam.annotate.learning.jobs import Mistake, Setup
+from torchaam.annotate.learning.learner import Learner
+from torchaam.annotate.learning.model import Model
+from torchaam.annotate.learning.pixels import PixelCache
+from torchaam.annotate.learning.results import Order
+from torchaam.annotate.project.curves import evened
+from torchaam.annotate.project.entry import Entry
+from torchaam.annotate.project.importing import matching_ids
+from torchaam.annotate.project.predictions import Prediction, by_image
+from torchaam.annotate.project.project import Project
+from torchaam.annotate.project.shape import MARK, PLACED, Shape
+from torchaam.data.formats.record import numbered
+from torchaam.data.paths import PathLike
+from torchaam.errors import InputError
+from torchaam.inference.aam import AAM
+
+STATUSES = (
+    "new",
+    survey.SUGGESTED,
+    survey.DOUBTFUL,
+    "draft",
+    "done",
+    "suspect",
+    "skipped",
+    survey.UNREADABLE,
+)
+_TO_DO = STATUSES[:4]
+_CACHE = 1e9  # bytes of decoded images: a dozen photographs of 24 megapixels
+
+
+class Session:
+    """It trains in the background until it is closed. Its calls may come from several threads."""
+
+    def __init__(
+        self, project: Project, setup: Setup | None = None, predictions: Sequence[Prediction] = ()
+    ) -> None:
+        self.project, self.pixels, setup = project, PixelCache(_CACHE), setup or Setup()
+        given = None
+        if setup.checkpoint:
+            aam = AAM.load(setup.checkpoint, "cpu")
+            given = Model(aam, self._ids_for(aam.names, aam.lines, setup.checkpoint))
+        self._predictions = by_image(list(predictions), project.images) if predictions else {}
+        if predictions:
+            self._predicted_ids = self._ids_for(numbered(len(predictions[0].table)), [], "the predictions")
+            if not self._predictions:
+                raise InputError(
+                    f"the predictions are for other images than those in {project.images.source}"
+                )
+        self.learner = Learner(project, setup, given)
+        self._statuses: tuple[Any, dict[str, str]] = None, {}
+        self._finished: dict[str, tuple[Entry, tuple[int, ...], bool]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.learner.close()
+        self.project.close()
+
+    @property
+    def revision(self) -> int:
+        """It grows whenever `statuses` or `upcoming` may have changed."""
+        return self.project.revision + self.learner.revision
+
+    def shapes(self, name: str) -> list[Shape]:
+        """What an image holds, with suggestions for the landmarks that it lacks; or else all suggestions."""
+        entry, model = self.project.entry(name), self.learner.model
+        if entry is not None and entry.shapes:
+            return [
+                self.refit(name, shape) if model and _lacks(shape, model) else shape for shape in entry.shapes
+            ]
+        if name in self._predictions:
+            shapes = [each.shape(self._predicted_ids) for each in self._predictions[name]]
+            if shapes := [shape for shape in shapes if shape.to_json()["points"]]:
+                return shapes
+        return self.find(name)
+
+    def find(self, name: str, besides: Sequence[Shape] | None = None) -> list[Shape]:
+        """The model's suggestions for an image; or all the objects that it finds `besides` those."""
+        if (model := self.learner.model) is None:
+            return []
+        arguments = self.project.images.path(name), self.pixels
+        found = model.find(*arguments) if besides is None else model.find_others(*arguments, besides)
+        return [evened(shape, self.project.scheme) for shape in found]
+
+    def follow(self, shape: Shape, landmark: int, position: Sequence[float]) -> Shape:
+        """While a point is dragged."""
+        model = self.learner.model
+        return shape if model is None else model.follow(shape, landmark, position)
+
+    def refit(self, name: str, shape: Shape, moved: int | None = None) -> Shape:
+        """Once the landmark `moved` is let go: fit the free points again, and even the curves."""
+        if (model := self.learner.model) is not None:
+            shape = model.refit(self.project.images.path(name), self.pixels, shape)
+        return evened(shape, self.project.scheme, moved)
+
+    def statuses(self) -> dict[str, str]:
+        """One of `STATUSES` for each image, in their order."""
+        revision = self.revision
+        if self._statuses[0] != revision:
+            predicted = {
+                name: survey.SUGGESTED if all(each.ok for each in found) else survey.DOUBTFUL
+                for name, found in self._predictions.items()
+            }
+            verdicts = self.learner.verdicts
+            unread = {name: verdict for name, verdict in verdicts.items() if verdict == survey.UNREADABLE}
+            own = {name: status for name, e in self.project.entries.items() if (status := self._status(e))}
+            known = verdicts | predicted | unread | own | dict.fromkeys(self.mistakes(), "suspect")
+            self._statuses = revision, {name: known.get(name, "new") for name in self.project.images.names}
+        return self._statuses[1]
+
+    def mistakes(self) -> dict[str, Mistake]:
+        """By image, the worst first: labels that look wrong, and that nobody has checked since."""
+        found: dict[str, Mistake] = {}
+        for mistake in self.learner.mistakes:
+            entry = self.project.entries.get(mistake.image)
+            if entry is not None and entry.accepted and not entry.checked:
+                found.setdefault(mistake.image, mistake)
+        return found
+
+    def upcoming(self, count: int = 20) -> list[str]:
+        """The images to do next: a run's least confident ones, or else those that would teach most."""
+        statuses = self.statuses()
+        candidates = (name for each in (self._predictions, self.learner.queue, statuses) for name in each)
+        to_do = (name for name in candidates if statuses.get(name) in _TO_DO)
+        return list(dict.fromkeys(islice(to_do, 3 * count)))[:count]  # each may come from all three
+
+    def export(
+        self, folder: PathLike, formats: Sequence[str] = (), fit_rest: bool = True, measures: bool = False
+    ) -> None:
+        """Begin to save the model and the results in `folder`. `learner.export` tells how that goes."""
+        self.learner.start_export(
+            Order.of(self.project, Path(folder).absolute(), formats, fit_rest, measures)
+        )
+
+    def _status(self, entry: Entry) -> str | None:
+        if entry.skipped and not entry.accepted:
+            return "skipped"
+        ids, known = self.project.scheme.ids, self._finished.get(entry.name)
+        if known is None or known[:2] != (entry, ids):  # worth keeping with 20,000 labelled images
+            known = self._finished[entry.name] = (
+                entry,
+                ids,
+                all(each.is_finished(ids) for each in entry.shapes),
+            )
+        return None if not entry.shapes else "done" if known[2] else "draft"
+
+    def _ids_for(self, names: list[str], lines: list[list[int]], source: str) -> tuple[int, ...]:
+        """The project's landmarks for those of a model or of predictions; a new project takes them over.
+
+        They are remembered, so that the same command still works after landmarks were renamed or removed.
+        """
+        project, known = self.project, self.project.settings.get("sources", [])
+        for earlier, ids in known:
+            if earlier == names:
+                return tuple(ids)
+        if project.scheme.ids:
+            ids = matching_ids(project.scheme, names, source)
+        else:
+            ids = project.set_scheme(project.scheme.with_landmarks(names, lines)).ids
+        project.remember(sources=[*known, [names, list(ids)]])
+        return ids
+
+
+def _lacks(shape: Shape, model: Model) -> bool:
+    rows = shape.rows(model.ids)
+    return bool(((rows[:, MARK] < PLACED) & np.isnan(rows[:, 0])).any())

@@ -1,0 +1,121 @@
+"""`torchaam label`."""
+
+import os
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from torchaam.annotate.demo import demo_project
+from torchaam.annotate.learning.jobs import Setup
+from torchaam.annotate.opening import open_project
+from torchaam.annotate.project.predictions import Prediction, predictions_file, read_predictions
+from torchaam.annotate.project.project import Project
+from torchaam.annotate.server import Server
+from torchaam.annotate.session import Session
+from torchaam.cli.console import progress_bar, say
+from torchaam.cli.datasets import loading_options
+from torchaam.cli.results import RUNS, fresh_folder
+from torchaam.cli.settings import Settings, check_number
+from torchaam.data.formats.text import read_text
+from torchaam.data.paths import common_folder
+from torchaam.errors import InputError
+from torchaam.ops.devices import resolve_device
+from torchaam.training.config import model_config
+
+_DEMO = "label-demo"
+
+
+def run(settings: Settings) -> int:
+    model_config(settings.model)  # a mistyped setting is named before anything is read or written
+    check_number("frames", settings.frames, 1, 1_000_000, whole=True)
+    check_number("port", settings.port, 1024, 65_535, whole=True)
+    device, out = str(resolve_device(str(settings.device))), Path(settings.out or RUNS).absolute()
+    predictions = _predictions(settings)
+    setup = Setup(settings.model, settings.checkpoint, device, settings.threads)
+    with _project(settings, predictions, out) as project, Session(project, setup, predictions) as session:
+        server = Server(session, lambda: fresh_folder("label", out), settings.port)
+        for note in project.notes:
+            say(note)
+        say(f"{len(project.images.names):,} images; their labels are saved in {project.labels}")
+        say(f"Open {server.address}")
+        say("Ctrl-C stops the server.")
+        if settings.open:  # on a thread, since starting some browsers lasts as long as they run
+            threading.Thread(target=webbrowser.open, args=[server.one_time_address], daemon=True).start()
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # this process fits one image at a time; the other cores train
+        with suppress(KeyboardInterrupt):
+            server.run()
+        torch.set_num_threads(threads)
+    return 0
+
+
+def _predictions(settings: Settings) -> list[Prediction]:
+    """Read any predictions, and fill in the settings that their run can tell."""
+    for holder, key in ((vars(settings), "labels"), (settings.data, "path")):
+        # Fits are never labels until a person accepts them, whichever setting names them.
+        if (
+            isinstance(holder[key], str)
+            and os.path.exists(holder[key])
+            and predictions_file(Path(holder[key]))
+        ):
+            settings.predictions, holder[key] = holder[key], None
+    if not settings.predictions:
+        return []
+    predictions, file = (
+        read_predictions(Path(settings.predictions)),
+        predictions_file(Path(settings.predictions)),
+    )
+    assert file is not None
+    earlier = _settings_in(file.parent)
+    if settings.checkpoint is None:
+        candidates = earlier.get("checkpoint"), file.with_name("model.safetensors")
+        settings.checkpoint = next((str(each) for each in candidates if each and os.path.isfile(each)), None)
+    if settings.images is None:
+        is_video = predictions[0].image.isdecimal()
+        settings.images = earlier.get("video") if is_video else common_folder(p.image for p in predictions)
+        if not settings.images or not os.path.exists(settings.images):
+            raise InputError(f"{file}: its images are not found; images= must say where they are")
+    return predictions
+
+
+def _settings_in(folder: Path) -> dict[str, Any]:
+    for file in (folder / "predict.yaml", folder / "track.yaml"):
+        with suppress(InputError, yaml.YAMLError):
+            if isinstance(found := yaml.safe_load(read_text(file)), dict):
+                return found
+    return {}
+
+
+def _project(settings: Settings, predictions: list[Prediction], out: Path) -> Project:
+    source, images, labels = (
+        settings.data["path"],
+        settings.images or settings.data["images"],
+        settings.labels,
+    )
+    if not (source or images or labels):
+        if settings.checkpoint:
+            raise InputError("checkpoint= needs images= to label")
+        return demo_project(out / _DEMO)
+    if labels is None:
+        named = images or source
+        path = Path(os.path.abspath(named[0] if isinstance(named, list) else named))
+        labels = (
+            next(part.stem for part in (path, *path.parents) if not set(part.name) & set("*?["))
+            + "-labels.json"
+        )
+    options = {name: value for name, value in loading_options(settings.data).items() if name != "images"}
+    with progress_bar() as progress:
+        return open_project(
+            labels,
+            images,
+            source=source,
+            frames=settings.frames,
+            predictions=predictions,
+            progress=progress,
+            **options | {name: settings.data[name] for name in ("curves", "skip_missing")},
+        )
