@@ -51,12 +51,15 @@ def test_the_examples_run(page, files, faces, tmp_path, monkeypatch):
         with video_encoder(Path("clip.mp4"), 25) as append:
             for shift in range(3):
                 append(np.roll(faces.images[0], shift, 1)[..., None].repeat(3, 2))
+    monkeypatch.setattr("torchaam.annotate.server.Server.run", lambda server: None)  # it would never return
+    monkeypatch.setattr("webbrowser.open", lambda address: None)
     names = {}
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         for line in re.split(r"\n|&& ", code) if language == "sh" else []:
             line = re.sub(r"^\.venv/bin/python (train|evaluate)\.py", r"torchaam \1", line)
+            line = line.removeprefix(".venv/bin/")
             if line.startswith("torchaam ") and not line.startswith(NEED_REAL_SETS):
                 assert main(shlex.split(line, comments=True)[1:]) == 0, line
 

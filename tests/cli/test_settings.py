@@ -189,6 +189,7 @@ def test_the_named_sets_have_their_published_splits():
 
 @pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"reproduce"}))
 def test_the_manual_names_every_setting(command):
-    settings, manual = vars(compose_settings(command, [])), (ROOT / "docs/commands.md").read_text("utf-8")
+    settings, pages = vars(compose_settings(command, [])), ["commands", *["labelling"] * (command == "label")]
+    manual = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in pages)
     names = [*settings.keys() - {"command"}, *(f"data.{name}" for name in settings.get("data", ()))]
     assert [name for name in names if f"`{name}`" not in manual] == []
