@@ -9,8 +9,8 @@ import numpy as np
 PATIENCE = 120_000  # milliseconds
 
 _MODULES = """async () => {
-  const [{ state }, { toScreen }] = await Promise.all([import("./core/state.js"), import("./canvas/view.js")]);
-  Object.assign(window, { state, toScreen });
+  window.state = (await import("./core/state.js")).state;
+  window.toScreen = (await import("./canvas/view.js")).toScreen;
 }"""
 _FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 

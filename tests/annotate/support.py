@@ -51,7 +51,9 @@ def labels_in(file):
     document, found = json.loads(Path(file).read_text()), {}
     names = {image["id"]: image["file_name"] for image in document["images"]}
     for annotation in document["annotations"]:
-        found.setdefault(names[annotation["image_id"]], []).append(np.reshape(annotation["keypoints"], (-1, 3)))
+        found.setdefault(names[annotation["image_id"]], []).append(
+            np.reshape(annotation["keypoints"], (-1, 3))
+        )
     return {name: np.array(objects) for name, objects in found.items()}
 
 

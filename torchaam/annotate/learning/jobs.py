@@ -13,13 +13,14 @@ from torchaam.annotate.learning.model import Model
 from torchaam.annotate.learning.pixels import PixelCache, from_shrunk
 from torchaam.annotate.learning.results import Order, write_results
 from torchaam.annotate.learning.survey import Report, Survey
+from torchaam.data.folds import assign_folds, count_units
 from torchaam.data.synthetic.demo import demo_dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.suspects import rank_suspects
 from torchaam.inference.aam import AAM
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.training.config import model_config
-from torchaam.training.crossvalidation import cross_validate, start_boxes
+from torchaam.training.starts import start_boxes
 from torchaam.training.train import train
 
 # Samples of a quick model, where a full one has 3,000 or more. Time grows with samples times landmarks.
@@ -88,15 +89,19 @@ class Jobs:
     def check(self, examples: Examples) -> list[Mistake]:
         """The labels that disagree with the fits of models which have not seen them, the worst first."""
         own, factors = examples.decoded(self._pixels, self._config.resolution)
-        options = self._options(own, is_quick=True)
-        try:
-            held = cross_validate(
-                own.data, folds=_FOLDS, device=self._setup.device, progress=self._progress, **options
-            )
-        except InputError:  # such as a landmark that only one image has yet
+        data, options = own.data, self._options(own, is_quick=True)
+        if count_units(data) < _FOLDS:
             return []
-        labels, fits = (from_shrunk(each, factors[:, None, None]) for each in (own.data.points, held.points))
-        suspects = rank_suspects(replace(own.data, points=labels), fits)
+        folds, boxes = assign_folds(data, _FOLDS), start_boxes(data, "perturbed", 0)
+        fits = data.points.clone()
+        for fold in range(_FOLDS):  # not by `cross_validate`, which can be broken off only between folds
+            held, rest = (data.subset(each.nonzero()[:, 0]) for each in (folds == fold, folds != fold))
+            if rest.points[..., 0].isnan().all(0).any():  # a landmark that has just been added
+                return []
+            aam = train(rest, device=self._setup.device, progress=self._progress, **options)
+            fits[folds == fold] = aam.fit(held.images, boxes[folds == fold]).points.cpu()
+        labels, fits = (from_shrunk(each, factors[:, None, None]) for each in (data.points, fits))
+        suspects = rank_suspects(replace(data, points=labels), fits)
         return [Mistake(own.images[s.row], s.reason, [own.ids[at] for at in s.landmarks]) for s in suspects]
 
     def list_images(self, paths: dict[str, str]) -> None:
@@ -139,7 +144,7 @@ class Jobs:
         if held_out_error is None:
             return True
         data, places = examples.data, [self._given.ids.index(each) for each in examples.ids]
-        fits = self._given.aam.fit(data.images, start_boxes(data, 0)).points[:, places].cpu()
+        fits = self._given.aam.fit(data.images, start_boxes(data, "perturbed", 0)).points[:, places].cpu()
         misses = (fits - data.points).norm(dim=2) / box_sizes(tight_boxes(data.points))[:, None]
         return bool(torch.nanmean(misses) <= held_out_error)
 
