@@ -10,6 +10,7 @@ from torchaam.training.distributed import ProcessGroup
 from torchaam.training.predictors import regression
 from torchaam.training.predictors.learning import learn
 from torchaam.training.predictors.moments import Batch, accumulate
+from torchaam.training.samples.cutting import Cutter
 from torchaam.training.train import begin
 
 
@@ -60,7 +61,7 @@ def test_gauss_newton_inverts_the_mean_finite_difference(faces, device):
     model = model_config(
         "baseline", mirror=False, parts=1, perturbations=1, stages=[{"pixels": 200, "modes": 2}]
     )
-    trainer = begin(faces, model, 0, device, ProcessGroup())[0]
+    trainer = begin(Cutter(faces), model, 0, device, ProcessGroup())[0]
     problem, truth, shape = trainer.problem(model.stages["s1"]), trainer.samples.truth, trainer.shape
     (predictor,) = learn(problem, PredictorConfig("lin_jac", step=0.1))
 

@@ -14,6 +14,7 @@ from torchaam.ops.similarity import align, transform
 from torchaam.training.cascade import CascadeTrainer, advance
 from torchaam.training.config import ModelConfig, model_config
 from torchaam.training.distributed import ProcessGroup
+from torchaam.training.samples.cutting import Cutter
 from torchaam.training.samples.views import misses
 from torchaam.training.shapes import procrustes_mean
 from torchaam.training.train import begin
@@ -66,7 +67,7 @@ class Bench:
     device: torch.device
 
     def trainer(self, data: Dataset, config: ModelConfig) -> CascadeTrainer:
-        return begin(data, config, self.seed, self.device, ProcessGroup())[0]
+        return begin(Cutter(data), config, self.seed, self.device, ProcessGroup())[0]
 
     def trained(self, data: Dataset, config: ModelConfig) -> list[Stage]:
         trainer = self.trainer(data, config)

@@ -4,6 +4,7 @@ Beside the cascade itself grows one for each fold of the images that has not see
 only a few more solves, and tell how large the errors will be on new images.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -34,6 +35,10 @@ from torchaam.training.shapes import smooth_jitter_basis
 
 _USUAL_ERROR = 0.02  # in object sizes; a patch has its configured size where so much error is left,
 _PATCH_POWER = 0.6  # and grows with this power of the error (tuned)
+# With few objects, much of the held-out error is beyond any patch's reach, and patches that grew with it
+# would only add to it. So it is shrunk towards this error, whose weight fades over so many objects (tuned).
+_PRIOR_ERROR, _PRIOR_OBJECTS = 0.015, 6
+_FOLLOWED, _LEAST_FOLLOWED = 12, 400  # samples of each object, and in all, that tell the patch stages' errors
 _LEAST_PATCH = 8  # pixels; a smaller patch holds too few gradients
 _LONGEST_VOTE = 0.15  # of a patch's side, as far as its features change linearly (tuned)
 _LONGEST_JOINT = 2.5  # times the median update (tuned)
@@ -63,7 +68,14 @@ class CascadeTrainer:
             self.points = self.perturber.box_starts(truth, self.initialiser, config.reshape, config.around)
         else:
             self.points = self.deep.points
+        self.followed = self.samples  # those that `points` and `unseen` are of
         self.unseen = self.points  # where the cascades that did not train on each sample have taken it
+
+    def follow_fewer(self) -> None:
+        """Save time once only patch stages remain. They draw new starts, and need only the errors' spread."""
+        rows = self.followed.every(max(_FOLLOWED * self.samples.crops.originals, _LEAST_FOLLOWED))
+        self.followed = self.followed.select(rows)
+        self.points, self.unseen = self.points[rows], self.unseen[rows]
 
     def add(self, config: StageConfig) -> None:
         problem = self.problem(config)
@@ -75,12 +87,13 @@ class CascadeTrainer:
             stages = self.stages_of(problem.thinned(_PROBED), list(predictors), config, probes)
         else:
             stages = self.stages_of(problem, learn(problem, config.predictor), config)
-        moved = advance(stages, self.samples, self.unseen)
+        moved = advance(stages, self.followed, self.unseen)
         if self.config.damping and config.iterations == 1:
             stages, moved = self._damped(stages, moved)
         self.stages.append(stages)
         differs = problem.joint and len(stages) > 1
-        self.unseen, self.points = moved, advance(stages[:1], self.samples, self.points) if differs else moved
+        self.points = advance(stages[:1], self.followed, self.points) if differs else moved
+        self.unseen = moved
 
     def problem(self, config: StageConfig) -> StageProblem:
         side = self._side(config)
@@ -126,31 +139,38 @@ class CascadeTrainer:
         return self.processes.mean(values.median()).item()
 
     def errors(self) -> Tensor:
-        """(n, P, 2): the held-out errors so far, in object sizes."""
-        return misses(self.shape, self.unseen, self.samples.truth)
+        """(m, P, 2): the held-out errors so far of the samples in `followed`, in object sizes."""
+        return misses(self.shape, self.unseen, self.followed.truth)
 
     def typical_error(self) -> float:
-        return max(self.median(self.samples.mean_of(self.errors().norm(dim=2))), 1e-4)
+        return max(self.median(self.followed.mean_of(self.errors().norm(dim=2))), 1e-4)
+
+    def patch_error(self) -> float:
+        """The error that the next patches are made for, in object sizes."""
+        if self.samples.crops.originals * self.processes.size == 1:  # nothing could be held out
+            return _USUAL_ERROR
+        error, weight = self.typical_error(), math.exp((1 - self.objects) / _PRIOR_OBJECTS)
+        return error * min(1.0, _PRIOR_ERROR / error) ** weight
 
     def patch_side(self, side: float) -> float:
         return max(side, _LEAST_PATCH / self.median(scale_of(self.shape.pose(self.samples.truth))))
 
     def patch_problem(self, extractor: FeatureExtractor, side: float) -> StageProblem:
         starts = self.perturber.near_starts(
-            self.samples.truth, self.errors(), self.typical_error(), self.config.spread
+            self.samples.truth, self.errors(), self.patch_error(), self.config.spread
         )
         return self._problem(extractor, starts, None, _LONGEST_VOTE * side)
 
     def _side(self, config: StageConfig) -> float:
         if config.sampler != "patches":
             return config.size
-        return self.patch_side(config.size * (self.typical_error() / _USUAL_ERROR) ** _PATCH_POWER)
+        return self.patch_side(config.size * (self.patch_error() / _USUAL_ERROR) ** _PATCH_POWER)
 
     def _damped(self, stages: list[Stage], moved: Tensor) -> tuple[list[Stage], Tensor]:  # (n, P, 2)
         """The stages with their step cut to the share that leaves the least held-out error."""
-        before, after = self.errors(), misses(self.shape, moved, self.samples.truth)
+        before, after = self.errors(), misses(self.shape, moved, self.followed.truth)
         errors = [
-            self.samples.mean_of(before.lerp(after, tenths / 10).norm(dim=2)).mean() for tenths in range(11)
+            self.followed.mean_of(before.lerp(after, tenths / 10).norm(dim=2)).mean() for tenths in range(11)
         ]
         share = int(self.processes.mean(torch.stack(errors)).argmin()) / 10
         updates = [LinearPredictor(share * stage.update.R, share * stage.update.bias) for stage in stages]

@@ -9,9 +9,9 @@ from torchaam.data.dataset import Dataset
 from torchaam.inference.crops import Crop, Cropper, Placements
 from torchaam.model.samplers import PatchSampler
 from torchaam.ops import mesh
-from torchaam.ops.boxes import box_sizes, tight_boxes
+from torchaam.ops.boxes import tight_boxes
 from torchaam.ops.colour import LUMA
-from torchaam.ops.pyramid import shrink_levels
+from torchaam.training.samples.cutting import Cutter
 from torchaam.training.shapes import completed, learn_shape
 
 _FIRST, _OBJECTS, _LANDMARKS = 4, 60, 32  # objects that tell whether there is any colour; and those measured
@@ -21,15 +21,15 @@ _PROMISING = 1.5  # times grey's consistency, from which a mix is worth a second
 _LEAST_GREY = 0.2
 
 
-def promising_mix(data: Dataset) -> list[float] | None:
+def promising_mix(cutter: Cutter) -> list[float] | None:
     """The three weights whose edges at the landmarks agree best between objects, if they clearly beat grey's.
 
     This is Fisher's criterion: the energy of the mean edges over that of all edges.
     """
-    first = _crops(data, _spread(data, _FIRST))
+    first = _crops(cutter, _spread(cutter.data, _FIRST))
     if not any(crop.pixels.ndim == 3 and np.ptp(crop.pixels[::4, ::4], axis=2).any() for crop in first):
         return None
-    patches = _patches(data, _spread(data, _OBJECTS))
+    patches = _patches(cutter, _spread(cutter.data, _OBJECTS))
     edges = torch.cat([patches.diff(dim=axis).movedim(2, 4).flatten(1, 3) for axis in (3, 4)], 1).double()
     edges = edges / (edges.square().mean((1, 2), keepdim=True).sqrt() + 1e-20)
     every, mean, count = edges.flatten(0, 1), edges.mean(0), len(edges)
@@ -49,17 +49,15 @@ def _spread(data: Dataset, most: int) -> Tensor:
     return torch.arange(count) * len(data) // count
 
 
-def _crops(data: Dataset, rows: Tensor) -> list[Crop]:
-    boxes, images = tight_boxes(data.points[rows].cpu()), [data.images[row] for row in rows.tolist()]
-    return list(
-        Cropper(0.3, colour=True).crops(images, boxes.numpy(), shrink_levels(box_sizes(boxes), _RESOLUTION))
-    )
+def _crops(cutter: Cutter, rows: Tensor) -> list[Crop]:
+    boxes = tight_boxes(cutter.data.points[rows].cpu())
+    return cutter.cut(rows, boxes, Cropper(0.3, colour=True), _RESOLUTION)
 
 
-def _patches(data: Dataset, rows: Tensor) -> Tensor:
+def _patches(cutter: Cutter, rows: Tensor) -> Tensor:
     """(N, B, 3, samples, samples) at some landmarks of these objects."""
-    crops = _crops(data, rows)
-    points = Placements.of(crops).inward(completed(data.points.float().cpu())[rows])
+    crops = _crops(cutter, rows)
+    points = Placements.of(crops).inward(completed(cutter.data.points.float().cpu())[rows])
     shape = learn_shape(points)
     sampler = PatchSampler.on(mesh.spread_out(shape.mean, min(_LANDMARKS, len(shape.mean))), _SIDE, _SAMPLES)
     images = pack([crop.pixels for crop in crops], torch.device("cpu"))

@@ -35,6 +35,7 @@ from torchaam.training.distributed import ProcessGroup
 from torchaam.training.extractors import build_warp, hog_patches, learn_texture
 from torchaam.training.samples import symmetry
 from torchaam.training.samples.crops import TrainingCrops, decode, image_sides
+from torchaam.training.samples.cutting import CropCache, Cutter
 from torchaam.training.samples.initialiser import jitters, learn_initialiser
 from torchaam.training.samples.perturbation import Perturber
 from torchaam.training.samples.views import draw_samples
@@ -53,6 +54,7 @@ def train(
     device: str | torch.device = "auto",
     distributed: bool = False,
     progress: Progress | None = None,
+    cache: CropCache | None = None,
     **settings: Any,
 ) -> AAM:
     """Train a model. On a CPU, one seed and thread count give one model.
@@ -61,6 +63,7 @@ def train(
         model: a preset, such as standard, fast or deep; a YAML file or mapping like theirs;
             or a list of stages.
         distributed: share the images among the processes of `torch.distributed`, which must all call this.
+        cache: a dict, empty at first, in which the objects cut from image files are kept for the next call.
         settings: replace the model's own, such as `mirror=False` or `rotation=180`.
     """
     seed = int(seed) if isinstance(seed, Integral) else seed  # NumPy's too
@@ -71,23 +74,25 @@ def train(
         logger.warning("A deep model trains on %d objects, evenly spread among the %d.", most, len(data))
         data = data.subset(torch.arange(most) * len(data) // most)
     with torch.no_grad(), full_precision(target):
+        cutter = Cutter(data, cache)
         options = seed, target, processes, progress or (lambda *_: None)
-        aam = _train(data, config, *options)
-        if adaptation.adapts(config) and config.mix is None and (mix := promising_mix(data)):
-            in_colour = _train(data, replace(config, mix=mix), *options)
+        aam = _train(cutter, config, *options)
+        if adaptation.adapts(config) and config.mix is None and (mix := promising_mix(cutter)):
+            in_colour = _train(cutter, replace(config, mix=mix), *options)
             aam = in_colour if adaptation.is_better(in_colour.held_out_error, aam.held_out_error) else aam
+    cutter.forget_unused()
     return aam
 
 
 def _train(
-    data: Dataset,
+    cutter: Cutter,
     given: ModelConfig,
     seed: int,
     device: torch.device,
     processes: ProcessGroup,
     progress: Progress,
 ) -> AAM:
-    adapts = adaptation.adapts(given)
+    data, adapts = cutter.data, adaptation.adapts(given)
     config = adaptation.for_count(given, len(data), len(data.names)) if adapts else given
     steps = ["images", *(f"stage {name}" for name in config.stages), "confidence", "detector", "done"]
 
@@ -95,15 +100,17 @@ def _train(
         progress(step, steps.index(step), len(steps) - 1)
 
     report("images")
-    trainer, points, order = begin(data, config, seed, device, processes, partial(progress, "backbone"))
+    trainer, points, order = begin(cutter, config, seed, device, processes, partial(progress, "backbone"))
     shape, initialiser, deep = trainer.shape, trainer.initialiser, trainer.deep
     for count, (name, stage) in enumerate(config.stages.items(), 1):
         report(f"stage {name}")
+        if all(later.sampler == "patches" for later in list(config.stages.values())[count - 1 :]):
+            trainer.follow_fewer()
         trainer.add(stage)
         decides = adapts and count == adaptation.DECIDED_AFTER
         if decides and (flexible := adaptation.flexible(given, trainer.typical_error(), len(data.names))):
             del trainer  # its crops need not stay in memory
-            return _train(data, flexible, seed, device, processes, progress)
+            return _train(cutter, flexible, seed, device, processes, progress)
     report("confidence")
     confidence, held_out_error = train_confidence(trainer)
     cascade = Cascade(
@@ -131,7 +138,7 @@ def _train(
 
 
 def begin(
-    data: Dataset,
+    cutter: Cutter,
     config: ModelConfig,
     seed: int,
     device: torch.device,
@@ -139,15 +146,16 @@ def begin(
     progress: Callable[[int, int], None] = lambda done, total: None,  # of a backbone
 ) -> tuple[CascadeTrainer, Tensor, Tensor | None]:
     """A trainer with no stages yet, the (N, P, 2) completed points, and the (P,) mirror order."""
+    data = cutter.data
     is_named = not (isinstance(config.mirror, bool | None) or str(config.mirror) == "auto")
     order = symmetry.given_order(config.mirror, data.names) if is_named else None
     for name in config.backbones:  # what is missing is named before any image is read
         load_backbone(name)
     points = completed(data.points.float().cpu())
     shape, folds = learn_shape(points), min(config.parts, len(data))
-    crops = decode(data, points, assign_folds(data, folds), config, seed, device, processes)
+    crops = decode(cutter, points, assign_folds(data, folds), config, seed, device, processes)
     if not is_named and config.mirror:
-        order = _found_order(shape, crops, config.mirror is True, processes)
+        order = _found_order(shape, len(data), crops, config.mirror is True, processes)
     if order is not None:
         shape = learn_shape(torch.cat([points, points[:, order] @ symmetry.reflection(shape.mean, order)]))
     initialiser = learn_initialiser(shape, points, data.boxes, config)
@@ -163,10 +171,10 @@ def begin(
 
 
 def _found_order(
-    shape: ShapeModel, crops: TrainingCrops, required: bool, processes: ProcessGroup
+    shape: ShapeModel, objects: int, crops: TrainingCrops, required: bool, processes: ProcessGroup
 ) -> Tensor | None:
     """The mirror order, if the mean shape is symmetric and, unless it is `required`, the images are too."""
-    order = symmetry.symmetric_order(shape.mean)
+    order = symmetry.symmetric_order(shape.mean, float(shape.variances.sum()) / (len(shape.mean) * objects))
     if required and order is None:
         raise InputError("mirror=true, but the mean shape is not symmetric; give the pairs, or mirror=auto")
     if required or order is None:
@@ -180,7 +188,13 @@ def _sample_count(config: ModelConfig, data: Dataset, crops: TrainingCrops) -> i
     """For this process. More than a few thousand gain nothing, unless they show more objects."""
     each = config.perturbations
     if each == "auto":
-        each = max(min(12 * len(data), 5000), 3000, min(7 * len(data), 15_000), 2 * len(data)) / len(data)
+        count, is_ridge = (
+            len(data),
+            all(stage.predictor.name == "lin_ridge" for stage in config.stages.values()),
+        )
+        # Ridge regression needs fewer starts of a few objects than boosting does (tuned).
+        least = min(max(50 * count, 1000), 3000) if is_ridge else 3000
+        each = max(least, min(12 * count, 5000), min(7 * count, 15_000), 2 * count) / count
     return math.ceil(each * crops.originals)
 
 

@@ -31,10 +31,10 @@ class Probing(NamedTuple):
 def learn_probes(
     problem: StageProblem, errors: Tensor, side: float, count: int, ridge: float, perturber: Perturber
 ) -> Probing:
-    """`errors` (n, P, 2) are what the stages so far leave on held-out images, and `side` is a patch's."""
+    """`errors` (m, P, 2) are what the stages so far leave on held-out images, and `side` is a patch's."""
     spread, samples = _spread(errors, problem), problem.samples
-    near = perturber.normal(*errors.shape) * (_NEAR * side)
-    far = near + _FAR * (spread @ perturber.normal(*errors.shape, 1))[..., 0]
+    near = perturber.normal(*samples.truth.shape) * (_NEAR * side)
+    far = near + _FAR * (spread @ perturber.normal(*samples.truth.shape, 1))[..., 0]
     pose = problem.shape.pose(problem.starts)
 
     def batches(offsets: Tensor, targets: Tensor) -> Iterator[Batch]:  # (n, P, 2), (n, P, O)

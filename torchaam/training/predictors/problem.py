@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ from torchaam.training.predictors.regression import least_squares
 from torchaam.training.samples.views import Samples
 
 _MAP_RIDGE = 2.5  # times the ridge on HOG, for a backbone's maps, which tell less of the exact place (tuned)
+_KEPT_PIXELS = 60_000_000  # patch features are kept up to so many sampled pixels, which is about 100 MB
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,15 @@ class StageProblem:
         return targets * (self.longest / targets.norm(dim=2, keepdim=True)).clamp(max=1)
 
     def batches(self) -> Iterator[Batch]:
+        """Patches are read more than once, so they are kept if they are few."""
+        is_kept = not self.joint and len(self.samples) * self.extractor.sampler.pixels <= _KEPT_PIXELS
+        return iter(self._kept) if is_kept else self._extracted()
+
+    @cached_property
+    def _kept(self) -> list[Batch]:
+        return list(self._extracted())
+
+    def _extracted(self) -> Iterator[Batch]:
         missing = not self.joint and not self.samples.labelled.all()
         for fold, rows in self.samples.chunks(self.extractor.sampler.pixels):
             starts = self.starts[rows]

@@ -19,6 +19,7 @@ from torchaam.ops.images import Images, mixed
 from torchaam.ops.pyramid import shrink_levels
 from torchaam.training.config import ModelConfig
 from torchaam.training.distributed import ProcessGroup
+from torchaam.training.samples.cutting import Cutter
 from torchaam.training.samples.degradation import degraded
 
 _MARGIN = 0.75  # around each box, in its sizes: room for the blocks of a badly placed start
@@ -44,7 +45,7 @@ class TrainingCrops:
 
 
 def decode(
-    data: Dataset,
+    cutter: Cutter,
     points: Tensor,  # (N, P, 2): the dataset's, with missing ones filled
     folds: Tensor,  # (N,)
     config: ModelConfig,
@@ -53,13 +54,12 @@ def decode(
     processes: ProcessGroup,
 ) -> TrainingCrops:
     """This process's share of the objects, at as much of the configured resolution as fits in memory."""
-    boxes, cropper, resolution = tight_boxes(points), Cropper(_MARGIN, config.colour), config.resolution
+    data, boxes, resolution = cutter.data, tight_boxes(points), config.resolution
     sizes = box_sizes(boxes)
     own = torch.arange(processes.rank, len(data), processes.size)
 
     def cut(rows: Tensor) -> list[Crop]:
-        images = [data.images[row] for row in rows.tolist()]
-        return list(cropper.crops(images, boxes[rows].numpy(), shrink_levels(sizes[rows], resolution)))
+        return cutter.cut(rows, boxes[rows], Cropper(_MARGIN, config.colour), resolution)
 
     # The bytes of a crop, per squared object size, depend on how much image there is around the object.
     some = own[torch.linspace(0, len(own) - 1, min(8, len(own))).long()]

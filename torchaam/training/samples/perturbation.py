@@ -79,7 +79,7 @@ class Perturber:
     def near_starts(
         self,
         truth: Tensor,  # (n, P, 2)
-        errors: Tensor,  # (n, P, 2): what the stages so far leave on images that they did not train on
+        errors: Tensor,  # (m, P, 2): what the stages so far leave on images that they did not train on
         typical: float,
         spread: float,  # times the errors
     ) -> Tensor:
@@ -91,7 +91,7 @@ class Perturber:
         """
         count = len(truth)
         errors = errors * (2 * typical / errors.norm(dim=2).mean(1)).clamp(max=1)[:, None, None]
-        borrowed = 0.7 * errors[self.below(count, count)] * self.uniform(count, 1, 1).sign()
+        borrowed = 0.7 * errors[self.below(len(errors), count)] * self.uniform(count, 1, 1).sign()
         noise = typical * (0.2 * self.normal(*truth.shape) + 0.45 * self._smooth_noise(count))
         return truth + turn(spread * (borrowed + noise), self.shape.pose(truth))
 

@@ -48,15 +48,19 @@ def given_order(pairs: Any, names: list[str]) -> Tensor:
     )
 
 
-def symmetric_order(mean: Tensor) -> Tensor | None:  # (P, 2) -> (P,)
-    """The pairing about the best axis, if the mean shape is symmetric about any."""
+def symmetric_order(mean: Tensor, variance: float = 0.0) -> Tensor | None:  # (P, 2) -> (P,)
+    """The pairing about the best axis, if the mean shape is symmetric about any.
+
+    `variance` is that of a point of the mean: the mean of a few symmetric objects is skewed by chance.
+    """
+    most_skew = (_MOST_SKEW**2 + 2 * variance) ** 0.5
     axes = rotation(torch.arange(0, 360, 4).deg2rad())
     gaps = torch.stack([torch.cdist(turn(mean * _FLIP, axis), mean).amin(1).square().mean() for axis in axes])
     mirrored = turn(mean * _FLIP, axes[gaps.argmin()])
     for _ in range(2):
         order = torch.cdist(mean, mirrored).argmin(1)
         mirrored = transform(mean * _FLIP, align((mean * _FLIP)[order], mean))
-    if (mirrored[order] - mean).square().sum(1).mean().sqrt() > _MOST_SKEW:
+    if (mirrored[order] - mean).square().sum(1).mean().sqrt() > most_skew:
         return None
     rows = torch.arange(len(mean))
     if not order[order].equal(rows):  # crowded landmarks need a proper assignment
@@ -64,7 +68,7 @@ def symmetric_order(mean: Tensor) -> Tensor | None:  # (P, 2) -> (P,)
 
         order = torch.from_numpy(linear_sum_assignment(torch.cdist(mean, mirrored).square())[1])
     skew = (mirrored[order] - mean).square().sum(1).mean().sqrt()
-    return order if order[order].equal(rows) and skew <= _MOST_SKEW else None
+    return order if order[order].equal(rows) and skew <= most_skew else None
 
 
 def looks_symmetric(
