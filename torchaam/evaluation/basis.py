@@ -58,9 +58,10 @@ def _pose_weights(stage: Stage) -> Tensor:
     """(4, features): R, followed through the stage's update to the pose."""
     if not isinstance(stage.predictor, LinearPredictor):
         raise InputError("basis images need a stage with a linear predictor")
-    blocks, _, outputs = stage.predictor.R.shape
+    R = stage.predictor.R if stage.joint else stage.predictor.R[..., :2]  # without a patch's match
+    blocks, _, outputs = R.shape
     to_pose = stage.update.R[0, : blocks * outputs] @ stage.shape.pose_basis().T
-    return (stage.predictor.R @ to_pose.view(blocks, outputs, 4)).flatten(0, 1).T
+    return (R @ to_pose.view(blocks, outputs, 4)).flatten(0, 1).T
 
 
 def _painted_cells(stage: Stage, sampler: PatchSampler) -> tuple[np.ndarray, np.ndarray]:

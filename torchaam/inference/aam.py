@@ -81,8 +81,12 @@ class AAM(TrainedModel):
         runner = self._current_runner()
         has_starts = request.boxes is not None or request.points is not None
         with full_precision(runner.device):
-            parts = [request] if has_starts else search.located(runner, self.detector, request)
-            result, problems = self._fit_all(runner, parts)
+            parts = (
+                _from_starts(runner, request)
+                if has_starts
+                else search.fit_found(runner, self.detector, request)
+            )
+            result, problems = self._joined(parts)
         if problems and not skip_unreadable:
             raise InputError("\n".join(dict.fromkeys(problems.values())))
         return self._finished(result, request, problems)
@@ -111,7 +115,7 @@ class AAM(TrainedModel):
         runner = self._current_runner()
         with full_precision(runner.device):
             request = detection.candidates(runner, self.detector, image, min_size, candidates)
-            result, _ = self._fit_all(runner, [request])
+            result, _ = self._joined(_from_starts(runner, request))
         result = result.select(result.logit.sigmoid() >= OK)
         result = result.select(upload(detection.distinct(result), runner.device))
         return self._finished(result, Request([image] * len(result.logit)), {})
@@ -129,15 +133,13 @@ class AAM(TrainedModel):
             runner = vars(self)["_runner"] = Runner(self.cascade, backend_for(self.device))
         return runner
 
-    def _fit_all(self, runner: Runner, requests: Iterable[Request]) -> tuple[Result, dict[int, str]]:
+    def _joined(self, parts: Iterable[tuple[Result, dict[int, str]]]) -> tuple[Result, dict[int, str]]:
         results, done = [], 0
         problems: dict[int, str] = {}
-        for request in requests:
-            if len(request.images):
-                result, unread = fit_objects(runner, request)
-                results.append(result)
-                problems |= {done + row: problem for row, problem in unread.items()}
-                done += len(request.images)
+        for result, unread in parts:
+            results.append(result)
+            problems |= {done + row: problem for row, problem in unread.items()}
+            done += len(result.logit)
         if results:
             return joined(results), problems
         steps = self.shape.mean.new_zeros(0, 1 + len(self.cascade.stages), len(self.names), 2)
@@ -155,3 +157,7 @@ class AAM(TrainedModel):
             steps[rows], logit[rows], error[rows], likelihood[rows] = torch.nan, -torch.inf, torch.nan, 0
         points = steps[:, -1].contiguous()
         return Fit(points, logit.sigmoid(), error, likelihood, steps, request.images, self, problems)
+
+
+def _from_starts(runner: Runner, request: Request) -> list[tuple[Result, dict[int, str]]]:
+    return [fit_objects(runner, request)] if len(request.images) else []

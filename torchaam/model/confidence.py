@@ -1,4 +1,4 @@
-"""How far to trust a fit."""
+"""How far to trust a fit, and each of its landmarks."""
 
 import torch
 from torch import Tensor
@@ -11,6 +11,10 @@ from torchaam.ops.images import Images
 from torchaam.ops.similarity import scale_of
 
 OK = 0.5  # the confidence from which a fit is ok
+OUT_OF_VIEW = 0.02  # object sizes beyond the image's edge, by which a landmark's likelihood has faded to 0
+# A fit that is not ok expects at least this share of `failure` at each landmark. The share grows by so much
+# for each unit of log odds against the fit, up to so many object sizes. All are near what held-out fits show.
+DOUBTFUL_SHARE, SHARE_SLOPE, WORST_ERROR = 0.7, 0.1, 0.5
 
 
 def evidence(
@@ -22,8 +26,19 @@ def evidence(
     return local, torch.cat([local, deviation.norm(dim=-1, keepdim=True)], -1).mean(1)
 
 
+def per_landmark(local: Tensor, overall: Tensor, weights: Tensor) -> Tensor:  # (N, P, 2), (N, 3), (5,)
+    """(N, P): a weighted sum of each landmark's own evidence and of its fit's."""
+    return (local * weights[:2]).sum(2) + (overall * weights[2:]).sum(1, keepdim=True)
+
+
+def least_error(logit: Tensor, failure: float) -> Tensor:  # (N,) -> (N, 1)
+    """In object sizes. A fit that is not ok may match well in places, and still be far off as a whole."""
+    least = (failure * (DOUBTFUL_SHARE - SHARE_SLOPE * logit)).clamp(max=WORST_ERROR)
+    return torch.where(logit < 0, least, 0.0)[:, None]
+
+
 class ConfidenceEstimator(Part):
-    """One more patch on each landmark, then a logistic and a log-linear regression on what they show."""
+    """One more patch on each landmark, then three regressions on what they show."""
 
     shape: ShapeModel
     extractor: FeatureExtractor
@@ -31,6 +46,9 @@ class ConfidenceEstimator(Part):
     logit_weights: Tensor  # (4,): of the overall evidence, and a bias
     error_weights: Tensor  # (5,): of the local and the overall evidence, for the log error in object sizes
     error_bias: Tensor  # (P,)
+    likelihood_weights: Tensor  # (5,): the same, for the log odds that a landmark is seen and well placed
+    likelihood_bias: Tensor  # (P,)
+    failure: float  # the mean error from which a fit counted as failed in training, in object sizes
 
     @property
     def pixels(self) -> int:
@@ -39,10 +57,11 @@ class ConfidenceEstimator(Part):
     def forward(self, images: Images, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The (N,) log odds that `points` (N, P, 2) are good, and (N, P) expected errors and likelihoods."""
         pose = self.shape.pose(points)
-        outputs = self.predictor(self.extractor(images, points, pose))
+        size, outputs = scale_of(pose)[:, None], self.predictor(self.extractor(images, points, pose))
         local, overall = evidence(outputs, self.shape.deviation(points, pose))
         logit = (overall * self.logit_weights[:3]).sum(1) + self.logit_weights[3]
-        shared = (overall * self.error_weights[2:]).sum(1, keepdim=True)
-        log_error = (local * self.error_weights[:2]).sum(2) + shared + self.error_bias
-        likelihood = (-3 * (log_error + 3)).sigmoid()
-        return logit, scale_of(pose)[:, None] * log_error.clamp(max=0).exp(), likelihood
+        error = (per_landmark(local, overall, self.error_weights) + self.error_bias).clamp(max=0).exp()
+        error = torch.maximum(error, least_error(logit, self.failure))
+        likelihood = (per_landmark(local, overall, self.likelihood_weights) + self.likelihood_bias).sigmoid()
+        in_view = (1 + images.inset(points) / (OUT_OF_VIEW * size)).clamp(0, 1)
+        return logit, size * error, likelihood * in_view

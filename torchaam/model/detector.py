@@ -58,6 +58,10 @@ class Detector(Part):
         terms = ((relative_poses(poses, sides) - self.prior[0]) / self.prior[1]).square() / 2
         return terms[:, 0].clamp(max=_MOST_FOR_SIZE) + terms[:, 1:].clamp(max=_MOST_FOR_OTHERS).sum(1)
 
+    def scores(self, images: Images, poses: Tensor) -> Tensor:  # (N, 4) -> (N,)
+        """Of one window in each image."""
+        return (self.tiles(images, poses[:, None, 2:], poses) * self.weights).sum((1, 2))
+
     def pixels(self, lattice: Lattice) -> int:
         """How many are sampled in a scan of one image."""
         return len(lattice.blocks) * self.tiles.sampler.pixels // self.tiles.sampler.count

@@ -19,7 +19,8 @@ class Stage(Part):
     """A joint stage predicts pose and shape parameters from all blocks, and `update` holds their basis.
 
     In a patch stage each landmark's block votes for that landmark's step. `update` weighs all votes
-    against the shape's deviation from the mean, and so acts as the shape prior.
+    against the shape's deviation from the mean, and so acts as the shape prior. Where the predictor has a
+    third output, that is the patch's match: a landmark that is not seen then loses its vote.
 
     A landmark that may lie beyond its patch's reach is sought with `probes`: its patch is also placed at
     these offsets, and predicts how well it matches there. The best match has most of the vote.
@@ -56,13 +57,18 @@ class Stage(Part):
     def votes(self, images: Images, points: Tensor, pose: Tensor) -> Tensor:  # (N, P, 2), (N, 4)
         """(N, P, 2): each landmark's own step, in the mean shape's frame."""
         if self.probes is None:
-            return self.predictor(self.extractor(images, points, pose))
+            return self.votes_of(self.extractor(images, points, pose))
         count = self.probes.shape[0]
         owner = torch.arange(points.shape[0], device=points.device)[:, None].expand(-1, count).flatten()
         probed = (points[:, None] + turn(self.probes, pose[:, None])).flatten(0, 1)
         outputs = self.predictor(self.extractor(images.select(owner), probed, pose[owner]))
         outputs = outputs.unflatten(0, (-1, count))
         return ((outputs[..., :2] + self.probes) * (SHARPNESS * outputs[..., 2:]).softmax(1)).sum(1)
+
+    def votes_of(self, features: Tensor) -> Tensor:  # (N, P, F) -> (N, P, 2)
+        """The votes of a stage without probes."""
+        outputs = self.predictor(features)
+        return outputs if outputs.shape[2] == 2 else outputs[..., :2] * outputs[..., 2:].clamp(0, 1)
 
     @property
     def pixels(self) -> int:

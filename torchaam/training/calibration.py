@@ -1,75 +1,103 @@
-"""Training the confidence estimator.
-
-It learns from trial fits by the held-out cascades: from good boxes, from poor ones, on the background
-and on negatives, which are images of noise.
-"""
+"""Training the confidence estimator on held-out trial fits."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchaam.model.confidence import ConfidenceEstimator, evidence
-from torchaam.ops.similarity import transform, untransform
-from torchaam.training.cascade import CascadeTrainer, advance
+from torchaam.model.confidence import WORST_ERROR, ConfidenceEstimator, evidence, least_error, per_landmark
+from torchaam.model.detector import Detector
+from torchaam.model.predictors import LinearPredictor
+from torchaam.ops.boxes import tight_boxes
+from torchaam.ops.similarity import scale_of, untransform
+from torchaam.training.cascade import CascadeTrainer
 from torchaam.training.extractors import hog_patches
-from torchaam.training.predictors.moments import held_out
-from torchaam.training.predictors.problem import StageProblem
-from torchaam.training.samples.views import Samples, misses
+from torchaam.training.predictors.logistic import logistic
+from torchaam.training.predictors.moments import Batch, held_out
+from torchaam.training.predictors.problem import StageProblem, side_by_side
+from torchaam.training.samples.mistakes import Kind
+from torchaam.training.trials import Trials, run_trials
 
 _TRIALS = 3000
 _SIDE, _ENOUGH = 0.2, 20  # a patch's side in object sizes, where there are so many landmarks or more (tuned)
 _RIDGE = 0.2  # tuned
 # A fit has failed when its error is so many times the typical one, and at least so many object sizes.
-_FAILED, _LEAST_FAILURE = 3.0, 0.04
-_NUDGE = 0.03  # of the pose, in object sizes, so that trials on one distractor differ
-_WORST = 0.5  # object sizes; a larger error counts as this
-# What passing a fit on a negative or on the background costs, against other mistakes. They are high since a
+_FAILED, _LEAST_FAILURE = 3.0, 0.05
+_MOST_FAILURE = 0.1  # of the box's diagonal. However poor the model, a fit so far off has failed.
+# What passing a fit on a negative or far from its object costs, against other mistakes. They are high since a
 # search keeps the best of many tries, and were raised until no blank or noise image passed one.
 _NEGATIVE_COST, _LOST_COST = 2000.0, 30.0
+_TELLS_MIRRORS = 0.97  # the AUROC above which a mirror image is a mistake, and not just another object
+# The mean and spread of the slopes over the benchmark sets. With few objects, the trials' own are chance.
+_CONFIDENCE_PRIOR = torch.tensor([[30.0, -200.0, -60.0], [15.0, 300.0, 60.0]])
+_MANY_OBJECTS = 200  # from which each trial counts in full against that prior (tuned)
+_CAUTION = 6.0  # log odds taken off, over the number of objects: a few cannot show what else goes wrong
+_LIKELIHOOD_PRIOR = torch.tensor([[0.0] * 5, [30.0, 300.0, 30.0, 300.0, 100.0]])
+_WELL_PLACED = 2.0  # times the error of a failed fit, since one landmark strays further than the mean
+_LANDMARK_TRIALS = 40_000  # trials times landmarks that the likelihood is learnt from; more change nothing
+_COVER = 0.175, 0.075  # half a cover's side in object sizes, give or take
 # The ratio of true to expected error in cross-validation, over the benchmark sets. New images match the
 # whole model's patches better than the trials matched those of the folds, and so look more accurate.
 _OPTIMISM = 1.12
+_MOST_RAISED = 1.25
 
 
-class _Trials(NamedTuple):
-    samples: Samples
-    starts: Tensor  # (n, P, 2)
-    ordinary: Tensor  # (n,): whether the start is as good as a detector's box, and the image as it was given
-    negative: Tensor  # (n,): whether the image is a negative
-
-
-def train_confidence(trainer: CascadeTrainer) -> tuple[ConfidenceEstimator, Tensor]:
+def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[ConfidenceEstimator, Tensor]:
     """The estimator, and each landmark's (P,) mean held-out error from good boxes, in object sizes."""
-    shape, processes = trainer.shape, trainer.processes
-    trials, points, ordinary, negative = _draw_trials(trainer)
-    for stages in trainer.stages:
-        points = advance(stages, trials, points)
-    errors = misses(shape, points, trials.truth).norm(dim=2).nan_to_num(_WORST).clamp(1e-5, _WORST)
-    errors[negative] = _WORST
-    mean_errors = trials.mean_of(errors)
-    limit = min(max(_FAILED * trainer.median(mean_errors[ordinary]), _LEAST_FAILURE), _WORST / 2)
+    shape = trainer.shape
+    trials = run_trials(trainer, detector, _TRIALS // trainer.processes.size)
+    failure = _failure(trainer, trials)
 
     # Each patch predicts the step that is still due, learnt near the truth, and how well it matches,
     # learnt where the trials ended.
     near = _patch_problem(trainer)
-    ends = replace(near, samples=trials, starts=points)
-    matches = (-(errors / limit).square() / 2).exp()[..., None]
-    match_batches = (batch._replace(targets=matches[batch.rows]) for batch in ends.batches())
-    predictors = near.steps_and_matches(near.batches(), match_batches, near.ridge(_RIDGE))
-    outputs = torch.cat([held_out(predictors, batch.fold)(batch.features) for batch in ends.batches()])
+    steps = near.regressions(near.batches(), near.ridge(_RIDGE))
+    predictor, outputs = _with_matches(near, steps, trials, failure)
+    if not _tells_mirrors(trainer, trials, outputs):
+        trials = trials.select((trials.kinds != Kind.MIRRORED).nonzero()[:, 0].cpu())
+        predictor, outputs = _with_matches(near, steps, trials, failure)
 
-    cost = torch.where(negative, _NEGATIVE_COST, torch.where(mean_errors > _WORST / 2, _LOST_COST, 1.0))
-    columns = *evidence(outputs, shape.deviation(points, shape.pose(points))), errors, trials.labelled
-    local, overall, errors, labelled = (processes.cat(each).cpu().double().nan_to_num() for each in columns)
-    good, ordinary, cost = (processes.cat(each).cpu() for each in (mean_errors < limit, ordinary, cost))
-    weights = _logistic(overall, good, cost), *_log_errors(local, overall, errors, labelled, good, ordinary)
-    estimator = ConfidenceEstimator(
-        shape, near.extractor, predictors[0], *(each.to(points) for each in weights)
+    mean_errors = trials.samples.mean_of(trials.errors)
+    cost = torch.where(mean_errors > WORST_ERROR / 2, _LOST_COST, 1.0)
+    cost[trials.kinds == Kind.NEGATIVE] = _NEGATIVE_COST
+    local, overall = evidence(outputs, shape.deviation(trials.points, shape.pose(trials.points)))
+    local, overall, errors, labelled, good, ordinary, cost = _gathered(
+        trainer,
+        local,
+        overall,
+        trials.errors,
+        trials.samples.labelled,
+        mean_errors < failure,
+        trials.ordinary,
+        cost,
     )
+    cost *= min(1.0, trainer.objects / _MANY_OBJECTS)
+    slopes, bias = logistic(overall[:, None], good[:, None], cost[:, None], _CONFIDENCE_PRIOR)
+    bias -= _CAUTION / trainer.objects
     counted = labelled * ordinary[:, None] + 1e-9
-    return estimator, ((errors * counted).sum(0) / counted.sum(0)).to(points)
+    least = least_error(overall @ slopes + bias, failure)
+    weights = (
+        torch.cat([slopes, bias]),
+        *_log_errors(local, overall, errors, labelled, counted, good, least),
+        *_likelihoods(trainer, trials, outputs, failure, float(near.extractor.sampler.sides[0])),
+    )
+    estimator = ConfidenceEstimator(
+        shape, near.extractor, predictor, *(each.to(outputs) for each in weights), failure
+    )
+    return estimator, ((errors * counted).sum(0) / counted.sum(0)).to(outputs)
+
+
+def _gathered(trainer: CascadeTrainer, *columns: Tensor) -> list[Tensor]:
+    """The rows of all processes, as finite doubles on the CPU."""
+    return [trainer.processes.cat(each).cpu().double().nan_to_num() for each in columns]
+
+
+def _failure(trainer: CascadeTrainer, trials: Trials) -> float:
+    """The mean error from which a fit has failed, in object sizes."""
+    truth, ordinary = trials.samples.truth, trials.ordinary
+    boxes, typical = tight_boxes(truth), trainer.median(trials.samples.mean_of(trials.errors)[ordinary])
+    diagonals = (boxes[:, 2:] - boxes[:, :2]).norm(dim=1) / scale_of(trainer.shape.pose(truth))
+    return min(max(_FAILED * typical, _LEAST_FAILURE), _MOST_FAILURE * trainer.median(diagonals[ordinary]))
 
 
 def _patch_problem(trainer: CascadeTrainer) -> StageProblem:
@@ -82,52 +110,25 @@ def _patch_problem(trainer: CascadeTrainer) -> StageProblem:
     return problem.thinned(_TRIALS // trainer.processes.size)
 
 
-def _draw_trials(trainer: CascadeTrainer) -> _Trials:
-    """Of 21 trials, 8 start from a good box, 5 from a poor one, 5 beside the object and 3 on a negative."""
-    rows, random = trainer.samples.every(_TRIALS // trainer.processes.size), trainer.perturber
-    samples = trainer.samples.select(rows)
-    kind = torch.arange(len(rows), device=random.device) % 21  # odd, so that each kind is also mirrored
-    ordinary, lost, negative = kind < 8, kind >= 13, kind >= 18
-    spread = torch.where(ordinary, 0.6, 2.5)[:, None]
-    starts = random.box_starts(samples.truth, trainer.initialiser, 0.0, spread=spread)
-    usual = ordinary & samples.original.to(random.device)
-    if trainer.deep is None:
-        samples, poses = samples.off_object(negative, random)
-        starts = torch.where(lost[:, None, None], transform(trainer.shape.mean, poses), starts)
-        return _Trials(samples, starts, usual, negative)
-
-    # A backbone is too slow for new crops, so these trials begin after its heatmaps: at a view's own
-    # result, near the object in that view, or at the result on one of the fold's few distractors.
-    distractors = trainer.deep.distractors
-    each = len(distractors) // distractors.fold_count
-    chosen = samples.folds.to(random.device) * each + random.below(each, len(rows))
-    nudges = _NUDGE * random.normal(len(rows), 4)
-    nudges[:, 0] += 1
-    found = trainer.deep.distractor_points[chosen]
-    pose = trainer.shape.pose(found)
-    found = transform(transform(untransform(found, pose), nudges), pose)
-    starts = torch.where(ordinary[:, None, None], trainer.deep.points[rows], starts)
-    samples = replace(
-        samples,
-        sources=torch.where(lost, distractors.sources[chosen], samples.sources),
-        views=torch.where(lost[:, None, None], distractors.views[chosen], samples.views),
-        truth=torch.where(lost[:, None, None], distractors.truth[chosen], samples.truth),
+def _with_matches(
+    near: StageProblem, steps: list[LinearPredictor], trials: Trials, failure: float
+) -> tuple[LinearPredictor, Tensor]:
+    """The predictor of steps and matches, and its (n, P, 3) held-out outputs where the trials ended."""
+    ends = replace(near, samples=trials.samples, starts=trials.points)
+    # A landmark that was left unlabelled is taken to be hidden, and so matches nothing.
+    matches = (trials.samples.labelled * (-(trials.errors / failure).square() / 2).exp())[..., None]
+    batches = (Batch(batch.fold, batch.features, matches[batch.rows]) for batch in ends.batches())
+    predictors = side_by_side(steps, near.regressions(batches, near.ridge(_RIDGE)))
+    return predictors[0], torch.cat(
+        [held_out(predictors, each.fold)(each.features) for each in ends.batches()]
     )
-    on_negative = lost & trainer.deep.on_negative[chosen]
-    return _Trials(samples, torch.where(lost[:, None, None], found, starts), usual, on_negative)
 
 
-def _logistic(inputs: Tensor, good: Tensor, cost: Tensor) -> Tensor:  # (n, D), (n,), (n,)
-    """(D + 1,) weights of a logistic regression, the bias last."""
-    centre, spread = inputs.mean(0), inputs.std(0).nan_to_num() + 1e-9
-    x = torch.cat([(inputs - centre) / spread, torch.ones_like(inputs[:, :1])], 1)
-    weights, penalty = x.new_zeros(x.shape[1]), 0.3 * torch.eye(x.shape[1]).to(x)
-    for _ in range(20):  # Newton's method
-        odds = (x @ weights).sigmoid()
-        curvature = x.T @ (x * (cost * odds * (1 - odds))[:, None]) + penalty
-        weights += torch.linalg.solve(curvature, x.T @ (cost * (good.to(x) - odds)) - penalty @ weights)
-    slopes = weights[:-1] / spread
-    return torch.cat([slopes, (weights[-1] - slopes @ centre)[None]])
+def _tells_mirrors(trainer: CascadeTrainer, trials: Trials, outputs: Tensor) -> bool:  # (n, P, 3)
+    """Whether mirror images match clearly worse. They do not where half a symmetric thing is labelled."""
+    matches, ordinary, kinds = _gathered(trainer, outputs[..., 2].mean(1), trials.ordinary, trials.kinds)
+    worse = matches[kinds == Kind.MIRRORED] < matches[ordinary > 0, None]
+    return bool(worse.sum() >= _TELLS_MIRRORS * worse.numel())
 
 
 def _log_errors(
@@ -135,16 +136,54 @@ def _log_errors(
     overall: Tensor,  # (n, 3)
     errors: Tensor,  # (n, P)
     labelled: Tensor,  # (n, P)
+    counted: Tensor,  # (n, P): the labelled landmarks of ordinary trials
     good: Tensor,  # (n,)
-    ordinary: Tensor,  # (n,)
+    least: Tensor,  # (n, 1): the errors that the trials' confidence lets them claim
 ) -> tuple[Tensor, Tensor]:
     """(5,) slopes and (P,) biases of the log error, set so that ordinary fits get their true mean."""
     x = torch.cat([local, overall[:, None].expand(-1, local.shape[1], -1)], 2)
-    weight = labelled * torch.where(good, 1.0, 0.1)[:, None] + 1e-9  # most fits that users see are good
+    share = (0.1 + 0.9 * good)[:, None]  # most fits that users see are good
+    weight = labelled * share + 1e-9
     centred = x - (weight[..., None] * x).sum(0) / weight.sum(0)[:, None]
     weighted = (centred * weight[..., None]).flatten(0, 1).T
     slopes = torch.linalg.solve(
         weighted @ centred.flatten(0, 1) + 1e-9 * torch.eye(5), weighted @ errors.log().flatten()
     )
-    weight = labelled * (ordinary * torch.where(good, 1.0, 0.1))[:, None] + 1e-9
-    return slopes, (_OPTIMISM * (weight * errors).sum(0) / (weight * (x @ slopes).exp()).sum(0)).log()
+    weight, expected = counted * share, per_landmark(local, overall, slopes).exp()
+    factors = (weight * errors).sum(0) / (weight * expected).sum(0)
+    # What the fits that are not ok must claim is taken off the others, within reason.
+    raised = (weight * torch.maximum(factors * expected, least)).sum() / (weight * errors).sum()
+    return slopes, (_OPTIMISM * factors / raised.clamp(max=_MOST_RAISED)).log()
+
+
+def _likelihoods(
+    trainer: CascadeTrainer,
+    trials: Trials,
+    outputs: Tensor,  # (n, P, 3)
+    failure: float,
+    side: float,  # of the patches
+) -> tuple[Tensor, Tensor]:
+    """(5,) slopes and (P,) biases of the log odds that a landmark is labelled, uncovered and well placed."""
+    shape, random = trainer.shape, trainer.perturber
+    elsewhere = outputs[trials.samples.mean_of(trials.errors) > WORST_ERROR / 2]
+    rows = trials.samples.every(_LANDMARK_TRIALS // (len(shape.mean) * trainer.processes.size))
+    trials, outputs = trials.select(rows), outputs[rows]
+    pose, count = shape.pose(trials.points), len(rows)
+    placed = trials.samples.labelled & (trials.errors < _WELL_PLACED * failure)
+
+    # A cover shows something else in a patch. The outputs are linear in what is seen, so they blend with
+    # those of a lost trial by the share that is covered, and no image has to be painted.
+    places = untransform(trials.points, pose)
+    centres = places.take_along_dim(random.below(len(shape.mean), count)[:, None, None], 1)
+    depth = _COVER[0] + _COVER[1] * random.uniform(count, 1) - (places - centres).abs().amax(2)
+    other = elsewhere[random.below(len(elsewhere), count)] if len(elsewhere) else 0 * outputs
+    covered = outputs.lerp(other, (depth / side + 0.5).clamp(0, 1)[..., None])
+
+    local, overall = evidence(
+        torch.cat([outputs, covered]), shape.deviation(trials.points, pose).repeat(2, 1, 1)
+    )
+    inputs = torch.cat([local, overall[:, None].expand(-1, len(shape.mean), -1)], 2)
+    weight = torch.where(trials.samples.mean_of(trials.errors) < failure, 1.0, 0.3)
+    weights = torch.cat([weight, weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
+    columns = _gathered(trainer, inputs, torch.cat([placed, placed & (depth < 0)]), weights)
+    return logistic(*columns, _LIKELIHOOD_PRIOR)

@@ -43,6 +43,7 @@ class PredictorConfig:
     name: str
     ridge: Any = _setting(0.0, 0, 1e6, "auto")
     ridge_factor: float = _setting(1.0, 0.01, 100)
+    gate: bool = _choice(False, True)
     variance: float = _setting(1.0, 0.01, 1)
     correlation: float = _setting(0.0, 0, 1)
     step: float = _setting(1.0, 1e-3, 10)

@@ -94,7 +94,7 @@ def _train(
 ) -> AAM:
     data, adapts = cutter.data, adaptation.adapts(given)
     config = adaptation.for_count(given, len(data), len(data.names)) if adapts else given
-    steps = ["images", *(f"stage {name}" for name in config.stages), "confidence", "detector", "done"]
+    steps = ["images", *(f"stage {name}" for name in config.stages), "detector", "confidence", "done"]
 
     def report(step: str) -> None:
         progress(step, steps.index(step), len(steps) - 1)
@@ -111,8 +111,11 @@ def _train(
         if decides and (flexible := adaptation.flexible(given, trainer.typical_error(), len(data.names))):
             del trainer  # its crops need not stay in memory
             return _train(cutter, flexible, seed, device, processes, progress)
+    report("detector")
+    rows, sides = image_sides(data)
+    detector = learn_detector(trainer, shape.pose(points[rows].to(device)).cpu(), sides)
     report("confidence")
-    confidence, held_out_error = train_confidence(trainer)
+    confidence, held_out_error = train_confidence(trainer, detector)
     cascade = Cascade(
         shape,
         deep.encoder if deep else None,
@@ -124,9 +127,6 @@ def _train(
         trainer.samples.crops.resolution,
         None if config.mix is None else list(config.mix),
     )
-    report("detector")
-    rows, sides = image_sides(data)
-    detector = learn_detector(trainer, shape.pose(points[rows].to(device)).cpu(), sides)
     frame = FeatureExtractor(build_warp(shape, _TEXTURE_PIXELS, 0.0), Intensity(), None)
     texture = learn_texture(shape, frame, trainer.samples, processes)
     report("done")

@@ -15,7 +15,7 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 from torchaam.files import atomic
-from torchaam.model import stage
+from torchaam.model import confidence, stage
 from torchaam.ops import gradients
 
 _DIGEST_BYTES = 32
@@ -71,5 +71,6 @@ def _digest(content: bytes) -> bytes:
 @cache
 def _sources() -> bytes:
     """The kernel's own files, and those whose constants are compiled into it."""
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(gradients.__file__), Path(stage.__file__)]
+    others = [Path(str(module.__file__)) for module in (gradients, stage, confidence)]
+    files = [*sorted(Path(__file__).parent.glob("*.py")), *others]
     return b"".join(file.read_bytes() for file in files)

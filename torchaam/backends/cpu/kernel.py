@@ -12,6 +12,7 @@ from torchaam.backends.cpu.compiling import entry_point, inner
 from torchaam.backends.cpu.features import hog_features, interpolate, padded, scratch_size, warp_features
 from torchaam.backends.cpu.products import block_products, joint_product, sums_size
 from torchaam.backends.cpu.simd import LANES, f32, u64
+from torchaam.model.confidence import DOUBTFUL_SHARE, OUT_OF_VIEW, SHARE_SLOPE, WORST_ERROR
 from torchaam.model.stage import SHARPNESS
 
 
@@ -35,6 +36,9 @@ class PackedStage(NamedTuple):
     update_bias: ndarray  # (2P,); of an estimator, the (P,) biases of the log error
     logit_weights: ndarray  # (4,) of an estimator
     error_weights: ndarray  # (5,)
+    likelihood_weights: ndarray  # (5,)
+    likelihood_bias: ndarray  # (P,)
+    failure: float
     iterations: int  # 0 for an estimator
     tolerance: float
 
@@ -115,6 +119,14 @@ def _best_match(outputs: ndarray, probes: ndarray, out: ndarray) -> None:
 
 
 @inner
+def _gate(count: int, outputs: ndarray) -> None:
+    """Turn (P, 3) steps and matches into (P, 2) votes, in place."""
+    for p in range(count):
+        gate = min(max(outputs[3 * p + 2], f32(0)), f32(1))
+        outputs[2 * p], outputs[2 * p + 1] = gate * outputs[3 * p], gate * outputs[3 * p + 1]
+
+
+@inner
 def _deviation(mean: ndarray, points: ndarray, pose: tuple[float, ...], out: ndarray) -> None:
     cos, sin, x, y = pose
     shrink = f32(1) / (cos * cos + sin * sin)
@@ -124,22 +136,31 @@ def _deviation(mean: ndarray, points: ndarray, pose: tuple[float, ...], out: nda
 
 
 @inner
-def _estimate(evidence: ndarray, stage: PackedStage, scale: float, out: ndarray) -> float:
-    """From (P, 3) outputs, then (P, 2) deviations: fill `out` (P, 2) with expected errors and likelihoods."""
-    count, logit_weights, weights = len(out), stage.logit_weights, stage.error_weights
-    match, step, deviation = f32(0), f32(0), f32(0)
+def _estimate(
+    image: ndarray, view: ndarray, evidence: ndarray, stage: PackedStage, size: float, points: ndarray
+) -> float:
+    """From (P, 3) outputs, then (P, 2) deviations: put (P, 2) expected errors and likelihoods in `points`."""
+    count, match, step, deviation = len(points), f32(0), f32(0), f32(0)
     for p in range(count):
         evidence[3 * p] = np.sqrt(evidence[3 * p] ** 2 + evidence[3 * p + 1] ** 2)
         dx, dy = evidence[3 * count + 2 * p], evidence[3 * count + 2 * p + 1]
         match, step = match + evidence[3 * p + 2], step + evidence[3 * p]
         deviation += np.sqrt(dx * dx + dy * dy)
-    logit = (logit_weights[0] * match + logit_weights[1] * step + logit_weights[2] * deviation) / count
-    shared = (weights[2] * match + weights[3] * step + weights[4] * deviation) / count
+    match, step, deviation = match / f32(count), step / f32(count), deviation / f32(count)
+    w, e, v = stage.logit_weights, stage.error_weights, stage.likelihood_weights
+    logit = w[0] * match + w[1] * step + w[2] * deviation + w[3]
+    least = f32(min(stage.failure * (DOUBTFUL_SHARE - SHARE_SLOPE * logit), WORST_ERROR) if logit < 0 else 0)
     for p in range(count):
-        local = weights[0] * evidence[3 * p + 2] + weights[1] * evidence[3 * p]
-        out[p, 0] = scale * np.exp(f32(min(local + shared + stage.update_bias[p], 0)))
-        out[p, 1] = 1 / (1 + np.exp(f32(3 * (local + shared + stage.update_bias[p] + 3))))
-    return logit + logit_weights[3]
+        own_match, own_step = evidence[3 * p + 2], evidence[3 * p]
+        log_error = e[0] * own_match + e[1] * own_step + (e[2] * match + e[3] * step + e[4] * deviation)
+        odds = v[0] * own_match + v[1] * own_step + (v[2] * match + v[3] * step + v[4] * deviation)
+        x = view[0, 0] * points[p, 0] + view[0, 1] * points[p, 1]
+        y = view[1, 0] * points[p, 0] + view[1, 1] * points[p, 1]
+        inset = min(x, y, f32(image[2] - 1) - x, f32(image[1] - 1) - y)
+        in_view = min(max(f32(1) + inset / (f32(OUT_OF_VIEW) * size), f32(0)), f32(1))
+        points[p, 0] = size * max(np.exp(min(log_error + stage.update_bias[p], f32(0))), least)
+        points[p, 1] = in_view / (f32(1) + np.exp(-(odds + stage.likelihood_bias[p])))
+    return logit
 
 
 @entry_point
@@ -175,10 +196,13 @@ def run(
                 )
             if len(stage.probes):
                 _best_match(probed, stage.probes, evidence)
+            elif stage.iterations and not stage.joint and outputs == 3:
+                _gate(count, evidence)
             if not stage.joint:
                 _deviation(stage.mean, points, pose, evidence[count * (2 if stage.iterations else 3) :])
             if stage.iterations == 0:
-                logits[n] = _estimate(evidence, stage, np.sqrt(pose[0] * pose[0] + pose[1] * pose[1]), points)
+                size = np.sqrt(pose[0] * pose[0] + pose[1] * pose[1])
+                logits[n] = _estimate(table[n, 0], views[n], evidence, stage, size, points)
                 break
             joint_product(evidence, stage.update.shape[1], stage.update, stage.update_bias, sums, step)
             cos, sin, moved = pose[0], pose[1], f32(0)

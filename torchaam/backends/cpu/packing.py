@@ -34,12 +34,8 @@ def pack_part(part: Any) -> PackedStage | None:
         sampling, blocks, features = _sampling(part.extractor)
         _require(blocks > 0 and count > 0)
         _require(joint or (blocks == count and not len(sampling["corners"])))
-        inputs = (
-            (1, blocks * features, -1)
-            if joint
-            else (count, features, 2 if is_stage and part.probes is None else 3)
-        )
-        R = _view(part.predictor.R, *inputs)
+        R = _view(part.predictor.R, *((1, blocks * features) if joint else (count, features)), -1)
+        _require(joint or R.shape[2] in ((2, 3) if is_stage and part.probes is None else (3,)))
         rest = _update(part, count, R.shape[2] if joint else 4 * count) if is_stage else _weights(part, count)
         bias = _view(part.predictor.bias, len(R), R.shape[2])
         return PackedStage(mean=mean, joint=joint, R=R, bias=bias, **sampling, **rest)
@@ -93,6 +89,9 @@ def _update(stage: Stage, count: int, inputs: int) -> dict[str, Any]:
         "update_bias": _view(stage.update.bias, 1, 2 * count)[0],
         "logit_weights": _zeros(0),
         "error_weights": _zeros(0),
+        "likelihood_weights": _zeros(0),
+        "likelihood_bias": _zeros(0),
+        "failure": 0.0,
         "iterations": int(stage.iterations),
         "tolerance": float(stage.tolerance),
     }
@@ -105,6 +104,9 @@ def _weights(estimator: ConfidenceEstimator, count: int) -> dict[str, Any]:
         "update_bias": _view(estimator.error_bias, count),
         "logit_weights": _view(estimator.logit_weights, 4),
         "error_weights": _view(estimator.error_weights, 5),
+        "likelihood_weights": _view(estimator.likelihood_weights, 5),
+        "likelihood_bias": _view(estimator.likelihood_bias, count),
+        "failure": float(estimator.failure),
         "iterations": 0,
         "tolerance": 0.0,
     }

@@ -1,5 +1,6 @@
 """Bringing the model tree of an earlier format up to the current one, a format at a time."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,9 @@ _ABSENT_FROM_1 = {
     "stage": ["probes"],
     "detector": ["prior"],
 }
+
+# Likelihoods of format 2: even odds at an expected error of 0.06 object sizes, falling with its cube.
+_LOG_EVEN, _STEEPNESS = math.log(0.06), 3.0
 
 
 def _from_1(node: Tree, tensors: dict[str, Tensor]) -> Any:
@@ -68,6 +72,13 @@ def _from_1(node: Tree, tensors: dict[str, Tensor]) -> Any:
 
 
 def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
+    """Format 2 had no lines and learnt no likelihood, which is therefore made from the expected error."""
+    estimator = model["cascade"]["confidence"]
+    weights, bias = tensors[estimator["error_weights"]], tensors[estimator["error_bias"]]
+    made = {"likelihood_weights": -_STEEPNESS * weights, "likelihood_bias": _STEEPNESS * (_LOG_EVEN - bias)}
+    for key, tensor in made.items():
+        tensors[f"confidence.{key}"], estimator[key] = tensor, f"confidence.{key}"
+    estimator["failure"] = 0.0  # its expected errors stay as they were
     return model | {"lines": []}
 
 

@@ -109,6 +109,9 @@ KINDS = {
             "logit_weights": Array("4"),
             "error_weights": Array("5"),
             "error_bias": Array("landmarks"),
+            "likelihood_weights": Array("5"),
+            "likelihood_bias": Array("landmarks"),
+            "failure": float | int,
         },
     ),
     "detector": Kind(

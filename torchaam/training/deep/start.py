@@ -24,13 +24,14 @@ from torchaam.training.deep.heatmaps import learn_heatmaps, locate
 from torchaam.training.deep.pretrained import load_backbone
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.samples.initialiser import BoxInitialiser
+from torchaam.training.samples.mistakes import Kind, kinds_in_turn, on_images_of, wrong_poses
 from torchaam.training.samples.perturbation import Perturber
 from torchaam.training.samples.views import Samples, draw_samples
 
 MOST_VIEWS = 5000  # in a process, whose maps then take 1.1 GB; linear predictors gain little from more
 # `views: auto` makes about so many in all, where there are few objects. A transformer is much slower.
 _RESNET_VIEWS, _TRANSFORMER_VIEWS, _MOST_EACH = 360, 180, 12
-_DISTRACTORS = 10  # for each fold: views of the background, and every fifth of a negative
+_DISTRACTORS = 2 * [Kind.PART, Kind.BESIDE, Kind.MIRRORED, Kind.PART, Kind.TURNED, Kind.NEGATIVE]  # per fold
 
 
 class DeepStart(NamedTuple):
@@ -38,9 +39,9 @@ class DeepStart(NamedTuple):
     stages: list[HeatmapStage]  # the stage, then one per fold
     samples: Samples
     points: Tensor  # (n, P, 2): where the stage that had not seen each sample puts its landmarks
-    distractors: Samples  # views with no object; so many for each fold in turn
+    distractors: Samples  # views that miss the object; so many for each fold in turn
     distractor_points: Tensor  # (D, P, 2): what the stage makes of them
-    on_negative: Tensor  # (D,)
+    distractor_kinds: Tensor  # (D,)
 
 
 def start_deep(
@@ -60,16 +61,13 @@ def start_deep(
     each = max(1, min(each, MOST_VIEWS // len(crops.points)))
     views = draw_samples(crops, each * len(crops.points), samples.fold_count, order, 0.0, perturber)
     turned = torch.arange(len(views), device=device) % max(each, 2) > 0  # an object's first view is upright
-    distractors, elsewhere = _draw_distractors(views, perturber)
+    distractors, kinds, elsewhere = _draw_distractors(views, perturber)
     frames = crop_frames(
         shape, torch.cat([perturber.crop_starts(views.truth, initialiser, turned), elsewhere])
     )
 
     images = crops.images.select(torch.cat([views.sources, distractors.sources]))
-    matrices, on_negative = (
-        torch.cat([views.views, distractors.views]),
-        distractors.sources >= len(crops.points),
-    )
+    matrices = torch.cat([views.views, distractors.views])
     encoder, maps = encode(backbones, shape, images.viewed(matrices), frames, len(views), processes, progress)
     rows = torch.arange(len(frames), device=device)
     crops = replace(crops, images=MappedImages(images, maps, rows, frames @ matrices.mT))
@@ -82,7 +80,7 @@ def start_deep(
     samples, back = views.select(copied), invert_2x2(stretches).mT
     samples = replace(samples, views=samples.views @ stretches, truth=samples.truth @ back)
     points = locate(stages, views)[copied] @ back
-    return DeepStart(encoder, stages, samples, points, distractors, locate(stages, distractors), on_negative)
+    return DeepStart(encoder, stages, samples, points, distractors, locate(stages, distractors), kinds)
 
 
 def _views_each(backbones: list[Backbone], objects: int) -> int:
@@ -91,9 +89,11 @@ def _views_each(backbones: list[Backbone], objects: int) -> int:
     return min(max(2 * round(wanted / (2 * objects)), 2), _MOST_EACH)
 
 
-def _draw_distractors(views: Samples, perturber: Perturber) -> tuple[Samples, Tensor]:
-    """Views beside the objects or on negatives, and their (D, P, 2) starts."""
-    count = _DISTRACTORS * views.fold_count
-    negative = torch.arange(count, device=perturber.device) % 5 == 4
-    chosen, poses = views.select(torch.arange(count) * len(views) // count).off_object(negative, perturber)
-    return replace(chosen, folds=torch.arange(count) // _DISTRACTORS), transform(perturber.shape.mean, poses)
+def _draw_distractors(views: Samples, perturber: Perturber) -> tuple[Samples, Tensor, Tensor]:
+    """Views of each kind of mistake, their (D,) kinds and their (D, P, 2) starts."""
+    count = len(_DISTRACTORS) * views.fold_count
+    chosen = views.select(torch.arange(count) * len(views) // count)
+    chosen = replace(chosen, folds=torch.arange(count) // len(_DISTRACTORS))
+    kinds = kinds_in_turn(_DISTRACTORS, views, count)
+    starts = transform(perturber.shape.mean, wrong_poses(kinds, chosen.truth, perturber))
+    return on_images_of(kinds, chosen, perturber), kinds, starts

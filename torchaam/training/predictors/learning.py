@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import torch
 
+from torchaam.model.features import HOG
 from torchaam.model.predictors import Predictor
 from torchaam.ops.similarity import turn
 from torchaam.training.config import PredictorConfig
 from torchaam.training.predictors import regression
 from torchaam.training.predictors.binning import BinnedProblem
 from torchaam.training.predictors.candidates import Candidates
+from torchaam.training.predictors.gating import gated_predictors
 from torchaam.training.predictors.linear_boosting import boost_linear
 from torchaam.training.predictors.moments import Batch, accumulate
 from torchaam.training.predictors.problem import StageProblem
@@ -36,6 +38,8 @@ def learn(problem: StageProblem, config: PredictorConfig) -> list[Predictor]:
         R = regression.canonical_correlation(moments, config.correlation)
     else:
         R = regression.least_squares(moments)
+    if config.gate and not problem.joint and isinstance(problem.extractor.feature, HOG):
+        return list(gated_predictors(moments, R))
     return list(moments.predictors(R))
 
 

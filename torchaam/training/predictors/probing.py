@@ -10,7 +10,7 @@ from torch import Tensor
 from torchaam.model.predictors import LinearPredictor
 from torchaam.ops.similarity import rotation, turn
 from torchaam.training.predictors.moments import Batch
-from torchaam.training.predictors.problem import StageProblem
+from torchaam.training.predictors.problem import StageProblem, side_by_side
 from torchaam.training.samples.perturbation import Perturber
 
 # All are tuned.
@@ -53,7 +53,7 @@ def learn_probes(
     ]
     return Probing(
         (spread @ _spiral(count, errors.device)[:, None, :, None])[..., 0],
-        problem.steps_and_matches(close, both, ridge),
+        side_by_side(problem.regressions(close, ridge), problem.regressions(both, ridge)),
     )
 
 

@@ -85,15 +85,18 @@ class StageProblem:
             _MAP_RIDGE * ridge, slice(gradients, None)
         )
 
-    def steps_and_matches(
-        self, steps: Iterable[Batch], matches: Iterable[Batch], ridge: float
-    ) -> list[LinearPredictor]:
-        """For all images and each fold: a ridge regression on either, side by side in one predictor."""
-        sums = [self.moments(batches, ridge) for batches in (steps, matches)]
-        return [
-            LinearPredictor(torch.cat([step.R, match.R], 2), torch.cat([step.bias, match.bias], 1))
-            for step, match in zip(*(moments.predictors(least_squares(moments)) for moments in sums))
-        ]
+    def regressions(self, batches: Iterable[Batch], ridge: float) -> list[LinearPredictor]:
+        """A ridge regression on all images, and then one for each fold."""
+        moments = self.moments(batches, ridge)
+        return moments.predictors(least_squares(moments))
 
     def thinned(self, most: int) -> "StageProblem":
         return replace(self, samples=self.samples.thinned(most), starts=self.starts[self.samples.every(most)])
+
+
+def side_by_side(steps: list[LinearPredictor], matches: list[LinearPredictor]) -> list[LinearPredictor]:
+    """Predictors that give each patch's step, and then its match."""
+    return [
+        LinearPredictor(torch.cat([step.R, match.R], 2), torch.cat([step.bias, match.bias], 1))
+        for step, match in zip(steps, matches)
+    ]

@@ -23,9 +23,8 @@ def learn_updates(problem: StageProblem, voters: list[Stage], vote_noise: float)
     scarcity, coordinates = (100 / problem.objects) ** 0.5, shape.mean.numel()
 
     def batches() -> Iterator[Batch]:
-        for fold, rows in samples.chunks(voters[0].pixels):
+        for fold, rows, votes in _held_out_votes(problem, voters):
             starts, steps = problem.starts[rows], problem.steps(rows)
-            votes = held_out(voters, fold).votes(samples.images(rows), starts, shape.pose(starts))
             # An unlabelled point's truth is a guess, against which a right vote would seem wrong.
             votes = torch.where(samples.labelled[rows, :, None], votes, steps)
             deviation = shape.deviation(starts, shape.pose(starts))
@@ -41,6 +40,17 @@ def learn_updates(problem: StageProblem, voters: list[Stage], vote_noise: float)
     xx[:, coordinates:, coordinates:] += scarcity**2 * stray
     xx.diagonal(dim1=1, dim2=2).add_(1e-9)
     return moments.predictors(solve(xx, xy).to(moments.xy))
+
+
+def _held_out_votes(problem: StageProblem, voters: list[Stage]) -> Iterator[tuple[int, slice, Tensor]]:
+    """A fold, a run of its rows, and their (n, P, 2) votes."""
+    if voters[0].probes is None:  # the problem may have kept its features
+        for batch in problem.batches():
+            yield batch.fold, batch.rows, held_out(voters, batch.fold).votes_of(batch.features)
+        return
+    for fold, rows in problem.samples.chunks(voters[0].pixels):
+        images, starts = problem.samples.images(rows), problem.starts[rows]
+        yield fold, rows, held_out(voters, fold).votes(images, starts, problem.shape.pose(starts))
 
 
 def _own_blocks(matrix: Tensor) -> Tensor:  # (G, 2P, 2P) -> (G, P, 2, 2)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
-from torchaam.ops.similarity import rotation, scale_of, untransform
+from torchaam.ops.similarity import untransform
 from torchaam.ops.threads import spans
 from torchaam.training.samples.crops import TrainingCrops
 from torchaam.training.samples.perturbation import Perturber
@@ -53,20 +53,6 @@ class Samples:
             for rows in spans(count, most):
                 yield fold, slice(start + rows.start, start + rows.stop)
             start += count
-
-    def off_object(self, negative: Tensor, random: Perturber) -> tuple["Samples", Tensor]:
-        """These samples, but on a negative where `negative` (n,); and (n, 4) poses that miss the object."""
-        count, pose = len(self), random.shape.pose(self.truth)
-        size = scale_of(pose)[:, None]
-        beside = torch.cat([pose[:, :2] * (0.7 * random.uniform(count, 1) - 0.4).exp(), pose[:, 2:]], 1)
-        distance = size * (0.7 + 0.35 * random.uniform(count, 1))
-        beside[:, 2:] += distance * rotation(torch.pi * random.uniform(count))
-        # 35 to 140 pixels large, in the middle of a negative's 256.
-        scaled = pose[:, :2] / size * 70 * (0.7 * random.uniform(count, 1)).exp()
-        poses = torch.where(negative[:, None], torch.cat([scaled, 128 + 0 * pose[:, 2:]], 1), beside)
-        negatives = len(self.crops.points) + random.below(self.crops.negatives, count)
-        views = torch.where(negative[:, None, None], torch.eye(2, device=random.device), self.views)
-        return replace(self, sources=torch.where(negative, negatives, self.sources), views=views), poses
 
     def mean_of(self, values: Tensor) -> Tensor:  # (n, P) -> (n,)
         """The mean over each sample's labelled landmarks."""
