@@ -50,7 +50,7 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
 
     # Each patch predicts the step that is still due, learnt near the truth, and how well it matches,
     # learnt where the trials ended.
-    near = _patch_problem(trainer)
+    near, side = _patch_problem(trainer)
     steps = near.regressions(near.batches(), near.ridge(_RIDGE))
     predictor, outputs = _with_matches(near, steps, trials, failure)
     if not _tells_mirrors(trainer, trials, outputs):
@@ -76,13 +76,18 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     bias -= _CAUTION / trainer.objects
     counted = labelled * ordinary[:, None] + 1e-9
     least = least_error(overall @ slopes + bias, failure)
-    weights = (
-        torch.cat([slopes, bias]),
-        *_log_errors(local, overall, errors, labelled, counted, good, least),
-        *_likelihoods(trainer, trials, outputs, failure, float(near.extractor.sampler.sides[0])),
-    )
+    error_weights, error_bias = _log_errors(local, overall, errors, labelled, counted, good, least)
+    likelihood_weights, likelihood_bias = _likelihoods(trainer, trials, outputs, failure, side)
     estimator = ConfidenceEstimator(
-        shape, near.extractor, predictor, *(each.to(outputs) for each in weights), failure
+        shape,
+        near.extractor,
+        predictor,
+        torch.cat([slopes, bias]).to(outputs),
+        error_weights.to(outputs),
+        error_bias.to(outputs),
+        likelihood_weights.to(outputs),
+        likelihood_bias.to(outputs),
+        failure,
     )
     return estimator, ((errors * counted).sum(0) / counted.sum(0)).to(outputs)
 
@@ -100,14 +105,15 @@ def _failure(trainer: CascadeTrainer, trials: Trials) -> float:
     return min(max(_FAILED * typical, _LEAST_FAILURE), _MOST_FAILURE * trainer.median(diagonals[ordinary]))
 
 
-def _patch_problem(trainer: CascadeTrainer) -> StageProblem:
+def _patch_problem(trainer: CascadeTrainer) -> tuple[StageProblem, float]:
+    """With its patches' side."""
     # Where there are few landmarks, each has to see more for the same evidence.
     wider = max(1.0, _ENOUGH / len(trainer.shape.mean)) ** 0.7
     side, cells = trainer.patch_side(_SIDE * wider), min(round(3 * wider**0.7), 6)
     problem = trainer.patch_problem(
         hog_patches(trainer.shape, side, 3 * cells, cells, trainer.map_channels), side
     )
-    return problem.thinned(_TRIALS // trainer.processes.size)
+    return problem.thinned(_TRIALS // trainer.processes.size), side
 
 
 def _with_matches(
@@ -116,7 +122,7 @@ def _with_matches(
     """The predictor of steps and matches, and its (n, P, 3) held-out outputs where the trials ended."""
     ends = replace(near, samples=trials.samples, starts=trials.points)
     # A landmark that was left unlabelled is taken to be hidden, and so matches nothing.
-    matches = (trials.samples.labelled * (-(trials.errors / failure).square() / 2).exp())[..., None]
+    matches = (trials.samples.visible * (-(trials.errors / failure).square() / 2).exp())[..., None]
     batches = (Batch(batch.fold, batch.features, matches[batch.rows]) for batch in ends.batches())
     predictors = side_by_side(steps, near.regressions(batches, near.ridge(_RIDGE)))
     return predictors[0], torch.cat(
@@ -163,13 +169,13 @@ def _likelihoods(
     failure: float,
     side: float,  # of the patches
 ) -> tuple[Tensor, Tensor]:
-    """(5,) slopes and (P,) biases of the log odds that a landmark is labelled, uncovered and well placed."""
+    """(5,) slopes and (P,) biases of the log odds that a landmark is visible, uncovered and well placed."""
     shape, random = trainer.shape, trainer.perturber
     elsewhere = outputs[trials.samples.mean_of(trials.errors) > WORST_ERROR / 2]
     rows = trials.samples.every(_LANDMARK_TRIALS // (len(shape.mean) * trainer.processes.size))
     trials, outputs = trials.select(rows), outputs[rows]
     pose, count = shape.pose(trials.points), len(rows)
-    placed = trials.samples.labelled & (trials.errors < _WELL_PLACED * failure)
+    placed = trials.samples.visible & (trials.errors < _WELL_PLACED * failure)
 
     # A cover shows something else in a patch. The outputs are linear in what is seen, so they blend with
     # those of a lost trial by the share that is covered, and no image has to be painted.
@@ -185,5 +191,5 @@ def _likelihoods(
     inputs = torch.cat([local, overall[:, None].expand(-1, len(shape.mean), -1)], 2)
     weight = torch.where(trials.samples.mean_of(trials.errors) < failure, 1.0, 0.3)
     weights = torch.cat([weight, weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
-    columns = _gathered(trainer, inputs, torch.cat([placed, placed & (depth < 0)]), weights)
-    return logistic(*columns, _LIKELIHOOD_PRIOR)
+    inputs, targets, weights = _gathered(trainer, inputs, torch.cat([placed, placed & (depth < 0)]), weights)
+    return logistic(inputs, targets, weights, _LIKELIHOOD_PRIOR)

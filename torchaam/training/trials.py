@@ -1,6 +1,5 @@
 """Trial fits by the held-out cascades, good and bad, from which the confidence estimator learns."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -88,12 +87,8 @@ def _on_distractors(
     nudges[:, 0] += 1
     found = deep.distractor_points[chosen]
     pose = random.shape.pose(found)
-    samples = replace(
-        samples,
-        sources=torch.where(wrong, distractors.sources[chosen], samples.sources),
-        views=torch.where(wrong[:, None, None], distractors.views[chosen], samples.views),
-        truth=torch.where(wrong[:, None, None], distractors.truth[chosen], samples.truth),
-        labelled=torch.where(wrong[:, None], distractors.labelled[chosen], samples.labelled),
-    )
+    samples = samples.select(torch.arange(len(samples)))  # a copy
+    for name in ("sources", "views", "truth", "labelled", "visible"):
+        getattr(samples, name)[wrong] = getattr(distractors, name)[chosen[wrong]]
     starts = transform(transform(untransform(found, pose), nudges), pose)
     return samples, torch.where(wrong, deep.distractor_kinds[chosen], kinds), starts

@@ -37,6 +37,7 @@ class TrainingCrops:
     images: Images
     points: Tensor  # (N, P, 2) in the crops, with missing ones filled
     labelled: Tensor  # (N, P)
+    visible: Tensor  # (N, P): labelled, and not marked hidden
     folds: Tensor  # (N,), on the CPU: the fold that each object is held out with
     originals: int  # the rows that are no copies
     resolution: float
@@ -84,11 +85,12 @@ def decode(
         grey = torch.arange(0, len(own), 2)
         rows, shapes = torch.cat([rows, grey]), torch.cat([shapes, inside[grey]])
         copies += [to_pixels(images[row]) for row in grey.tolist()]
-    sources = torch.cat([own, own[rows]])
+    sources, labelled = torch.cat([own, own[rows]]), ~data.points[..., 0].isnan()
     return TrainingCrops(
         pack([*mixed(images + copies, config.mix), *negatives], device),
         torch.cat([inside, shapes]).to(device),
-        ~data.points[sources, :, 0].isnan().to(device),
+        labelled[sources].to(device),
+        (labelled if data.hidden is None else labelled & ~data.hidden)[sources].to(device),
         folds[sources],
         len(own),
         resolution,

@@ -23,6 +23,7 @@ class Samples:
     views: Tensor  # (n, 2, 2), from a sample's coordinates to its image's
     truth: Tensor  # (n, P, 2)
     labelled: Tensor  # (n, P)
+    visible: Tensor  # (n, P)
     folds: Tensor  # (n,), on the CPU
     original: Tensor  # (n,), on the CPU: whether the image is as it was given, and no harder copy
     fold_count: int
@@ -43,7 +44,7 @@ class Samples:
         return self.select(self.every(most))
 
     def select(self, rows: Tensor) -> "Samples":  # ascending, on the CPU
-        columns = "sources", "views", "truth", "labelled", "folds", "original"
+        columns = "sources", "views", "truth", "labelled", "visible", "folds", "original"
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def chunks(self, pixels: int) -> Iterator[tuple[int, slice]]:
@@ -71,14 +72,14 @@ def draw_samples(
     objects = len(crops.points)
     sources = crops.folds.argsort(stable=True)[torch.arange(count) * objects // count]
     folds, original, sources = crops.folds[sources], sources < crops.originals, sources.to(perturber.device)
-    truth, labelled = crops.points[sources], crops.labelled[sources]
+    truth, labelled, visible = crops.points[sources], crops.labelled[sources], crops.visible[sources]
     views = perturber.stretches(count, stretch)
     if order is not None:
         views[1::2] = reflection(perturber.shape.mean, order) @ views[1::2]
-        truth[1::2], labelled[1::2] = truth[1::2][:, order], labelled[1::2][:, order]
-    return Samples(
-        sources, views, truth @ torch.linalg.inv(views).mT, labelled, folds, original, fold_count, crops
-    )
+        for column in (truth, labelled, visible):
+            column[1::2] = column[1::2][:, order]
+    truth = truth @ torch.linalg.inv(views).mT
+    return Samples(sources, views, truth, labelled, visible, folds, original, fold_count, crops)
 
 
 def misses(shape: ShapeModel, points: Tensor, truth: Tensor) -> Tensor:  # (n, P, 2) each
