@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from torchaam import Dataset, InputError
-from torchaam.evaluation.fits import fit_labelled
+from torchaam.evaluation.fits import fit_labelled, in_order
 from torchaam.evaluation.learning import LearningCurve
 from torchaam.ops.boxes import tight_boxes
 from torchaam.training import learning
@@ -34,6 +34,15 @@ def test_each_label_of_a_crowded_image_gets_its_own_object_or_none(aam, test_fac
     errors = (fits.points - labels).norm(dim=2).nanmean(1)
     assert (errors[[0, 1, 3]] < 3).all() and fits.points[[2, 4, 5]].isnan().all()
     assert (fits.confidence > 0).tolist() == [True, True, False, True, False, False]
+
+
+def test_folds_whose_models_have_different_numbers_of_stages_are_joined(aam, test_faces):
+    first, second = (fit_labelled(aam, test_faces.subset([n]), test_faces.boxes[[n]]) for n in (0, 1))
+    joined = in_order([([1], second._replace(steps=second.steps[:, :-1])), ([0], first)])
+    assert torch.equal(joined.points, torch.cat([first.points, second.points]))
+    assert torch.equal(joined.steps[1, -1], second.steps[0, -2]) and torch.equal(
+        joined.steps[0], first.steps[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,11 @@ def rows_by_image(data: Dataset) -> list[list[int]]:
 def in_order(parts: Sequence[tuple[list[int], Fits]]) -> Fits:
     """The fits of several parts of a dataset, each with its rows there, in the dataset's order."""
     rows, fits = zip(*parts)
+    # Each fold's model adapts to its own images, and may get fewer stages. Its last points then stay.
+    steps = torch.arange(max(each.steps.shape[1] for each in fits))
+    padded = [each._replace(steps=each.steps[:, steps.clamp(max=each.steps.shape[1] - 1)]) for each in fits]
     order = torch.tensor([row for some in rows for row in some]).argsort()
-    return Fits._make(torch.cat(column)[order] for column in zip(*fits))
+    return Fits._make(torch.cat(column)[order] for column in zip(*padded))
 
 
 def _columns(fit: Fit) -> Fits:
