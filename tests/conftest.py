@@ -1,10 +1,22 @@
 import os
+import pickle
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 import torchaam
+
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+SLOWEST_FILES = ("test_real_sets.py", "test_deep.py", "test_export.py", "test_distributed.py", "test_docs.py")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Parallel runs begin with the slowest files, so that no core is left to finish one of them alone."""
+    if IS_WORKER:
+        items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
 @pytest.fixture(scope="session", params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
@@ -31,11 +43,28 @@ def test_faces():
 
 
 @pytest.fixture(scope="session")
-def aam(faces, device):
-    """The default model. Tests share it, so they must not change it."""
-    return torchaam.train(faces, device=device)
+def trained(faces, device, tmp_path_factory):
+    """`train` on the faces. In a parallel run, the first worker that needs a preset trains it for all."""
+    folder = tmp_path_factory.getbasetemp()
+
+    def train(preset, **settings):
+        file = (folder.parent if IS_WORKER else folder) / f"{preset}-{device.type}.pickle"
+        with FileLock(file.with_suffix(".lock")):
+            if file.exists():
+                return pickle.loads(file.read_bytes())
+            aam = torchaam.train(faces, preset, device=device, **settings)
+            file.write_bytes(pickle.dumps(aam))
+            return aam
+
+    return train
 
 
 @pytest.fixture(scope="session")
-def hybrid(faces, device):
-    return torchaam.train(faces, "hybrid", device=device, perturbations=15)
+def aam(trained):
+    """The default model. Tests share it, so they must not change it."""
+    return trained("standard")
+
+
+@pytest.fixture(scope="session")
+def hybrid(trained):
+    return trained("hybrid", perturbations=15)

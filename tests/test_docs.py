@@ -4,12 +4,14 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import torchaam
 from torchaam.cli.main import main
 from torchaam.data.video import video_encoder
 from torchaam.data.writing import write_dataset
@@ -18,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXTRAS = {"tracking.md": "av", "deployment.md": "onnxruntime"}
 NEED_REAL_SETS = "torchaam reproduce"
+SAMPLES = 200  # in each training, in place of thousands: the examples must run, and need not be accurate
 
 
 def examples(page):
@@ -47,6 +50,11 @@ def test_the_examples_run(page, files, faces, tmp_path, monkeypatch):
     if page.name in EXTRAS:
         pytest.importorskip(EXTRAS[page.name])
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    monkeypatch.setattr(import_module("torchaam.training.train"), "_sample_count", lambda *_: SAMPLES)
+    if page.name == "deployment.md":  # each stage takes seconds to export
+        aam = torchaam.AAM.load("faces.safetensors")
+        del aam.cascade.stages[1:]
+        aam.save("faces.safetensors")
     if page.name == "tracking.md":
         with video_encoder(Path("clip.mp4"), 25) as append:
             for shift in range(3):
