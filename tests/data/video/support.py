@@ -37,7 +37,10 @@ def record(path, codec, ticks=range(COUNT), sound=0, rate=RATE, **options):
     name, settings = CODECS[codec]
     with av.open(path, "w", options=options) as container:
         video = container.add_stream(name, rate=rate, width=80, height=64, options=settings)
-        video.pix_fmt, video.thread_count = "yuvj420p" if name == "mjpeg" else "yuv420p", 1
+        video.codec_context.pix_fmt, video.codec_context.thread_count = (
+            "yuvj420p" if name == "mjpeg" else "yuv420p",
+            1,
+        )
         if sound:
             audio = container.add_stream("libopus" if path.suffix == ".webm" else "aac", 48000, layout="mono")
             samples = av.AudioFrame.from_ndarray(np.zeros((1, int(48000 * sound)), "f4"), "fltp", "mono")

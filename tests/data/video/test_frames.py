@@ -134,3 +134,12 @@ def test_a_gif_has_its_own_times(tmp_path):
     first, *rest = (Image.fromarray(picture(level)) for level in (50, 100, 150))
     first.save(tmp_path / "a.gif", save_all=True, append_images=rest, duration=[100, 300, 100])
     assert [frame.time for frame in read_frames(tmp_path / "a.gif")] == pytest.approx([0, 0.1, 0.4])
+
+
+def test_tags_need_not_be_utf8(tmp_path):
+    with video_encoder(tmp_path / "a.mkv", 25) as append:
+        append(np.zeros((16, 16, 3), np.uint8))
+    content = (tmp_path / "a.mkv").read_bytes()
+    assert b"Lavf" in content  # the muxer's name
+    (tmp_path / "a.mkv").write_bytes(content.replace(b"Lavf", "Lävf".encode("latin-1")))
+    assert len(list(read_frames(tmp_path / "a.mkv"))) == 1

@@ -30,9 +30,10 @@ def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[..., None]]:
         raise InputError(f"{path}: the frame rate must be from 0.01 to 10,000, not {rate}")
     with atomic(path) as partial, av.open(partial.absolute(), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(rate).limit_denominator(1001))
-        stream.pix_fmt, stream.thread_count = "yuv420p", thread_count()
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_count = "yuv420p", thread_count()
         step = 1 if container.format.name == "avi" else _TICKS  # AVI stores a chunk for every tick
-        tick = stream.codec_context.time_base = 1 / (stream.codec_context.framerate * step)
+        tick = encoder.time_base = 1 / (encoder.framerate * step)
         last: int | None = None
 
         def write(frame: Any) -> None:
@@ -45,7 +46,7 @@ def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[..., None]]:
             # Players need even sides, since colour is stored at half the size.
             pixels = np.pad(pixels, [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)], "edge")
             if last is None:
-                stream.height, stream.width = pixels.shape[:2]
+                encoder.height, encoder.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             if time is None:
                 last = 0 if last is None else last + step

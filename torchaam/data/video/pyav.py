@@ -32,13 +32,15 @@ def video_stream(path: PathLike) -> Iterator[Any]:
         # An absolute path, so that FFmpeg never takes a name with a colon for a URL. With "sortdts" it reads
         # an AVI by its index; otherwise it would pass over a damaged chunk and give later frames early times.
         file, options = Path(path).expanduser().absolute(), {"fflags": "+sortdts"}
-        with av.open(file, metadata_errors="replace", container_options=options) as container:
+        # A camera's tags need not be UTF-8. PyAV 19 always accepts that, and no longer takes this argument.
+        lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+        with av.open(file, container_options=options, **lenient) as container:
             stream = container.streams.best("video") if container.streams.video else None
             if stream is None:
                 raise InputError(f"{path}: the file holds no video")
             if stream.codec_context is None:
                 raise InputError(f"{path}: the video's codec is unknown")
-            stream.thread_count = thread_count()
+            stream.codec_context.thread_count = thread_count()
             yield stream
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path}: cannot read the video ({error.strerror})") from None
