@@ -122,6 +122,7 @@ def _open(file: BinaryIO, is_heif: bool) -> Image.Image:
     """As `Image.open`, which would warn of a decompression bomb at half of our limit on pixels.
 
     Pillow's limit and Python's warning filters belong to the whole program, so neither is changed.
+    From Pillow 13.1 on, a JPEG of that size therefore still gets the warning, and is then read.
     """
     if is_heif:
         from pillow_heif import HeifImageFile
