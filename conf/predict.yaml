@@ -6,6 +6,7 @@ min_size: null  # with instances=all: the smallest object, in pixels
 format: csv  # pts, tps, dlib or coco are written beside predictions.csv
 overlays: false  # draw the fits on their images
 morphometrics: false  # add Procrustes coordinates, centroid size and shape scores
+mm_per_pixel: null  # a number, a CSV of image,mm_per_pixel, or a .tps file; by default a DICOM's pixel spacing
 out: null  # a folder; by default a new one in runs/
 overwrite: false  # replace earlier results in out
 resume: false  # finish the run that was interrupted in out

@@ -63,6 +63,7 @@ def test_summary_of_a_worked_example(device):
     assert values(scores) == pytest.approx({
         "mean_error": 8, "median_error": 8, "rms_error": rms + 6,
         "mean_error_px": 7, "rms_error_px": rms / 2 + 6, "mean_error_mm": 1, "rms_error_mm": rms / 2,
+        "within_2_mm": 200 / 3, "within_2.5_mm": 100, "within_3_mm": 100, "within_4_mm": 100,
         "failure_rate": 50, "auc": 0.3, "scored": 2, "unscored": 0, "unpredicted": 0,
     })  # fmt: skip
 

@@ -11,6 +11,11 @@ from torchaam.model.shape import ShapeModel
 from torchaam.ops.similarity import align, scale_of, turn
 
 
+def centroid_sizes(points: Tensor) -> Tensor:
+    """(N, P, 2) -> (N,): the root of the summed squared distances to the centroid."""
+    return (points - points.mean(1, keepdim=True)).flatten(1).norm(dim=1)
+
+
 def morphometrics(aam: AAM, points: Tensor, scale: Any = None) -> dict[str, Tensor]:
     """Columns (N,) for `points` (N, P, 2), on the CPU. Each row depends on its own points alone.
 
@@ -24,7 +29,7 @@ def morphometrics(aam: AAM, points: Tensor, scale: Any = None) -> dict[str, Tens
     model = aam.shape
     shape = ShapeModel(*(part.cpu().double() for part in (model.mean, model.modes, model.variances)))
     centred = points - points.mean(1, keepdim=True)
-    size = centred.flatten(1).norm(dim=1)
+    size = centroid_sizes(points)
     pose = align(centred, shape.mean.expand_as(centred))
     aligned = turn(centred, pose / (scale_of(pose) * size)[:, None])
 

@@ -13,7 +13,7 @@ from torchaam.evaluation import plots
 from torchaam.evaluation.basis import basis_panels, has_basis
 from torchaam.evaluation.fits import STARTS
 from torchaam.evaluation.learning import LearningCurve
-from torchaam.evaluation.metrics import HEADLINES, Scores, ok_figures, score
+from torchaam.evaluation.metrics import HEADLINES, Scores, landmark_error, ok_figures, score
 from torchaam.evaluation.pages import render, write_files
 from torchaam.inference.aam import AAM
 from torchaam.model.confidence import OK
@@ -149,11 +149,12 @@ def _learning_rows(learning: LearningCurve, scores: Scores) -> list[tuple[int, d
     return [(count, own.summary()) for count, own in zip(learning.counts, each)]
 
 
-def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[int, str, float, float, float]]:
-    """Worst first: the index, the name, both errors, and the length of a bar from 0 to 1."""
+def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[int, str, float, float, float, float]]:
+    """Worst first: the index, the name, the error (normalised, px and mm), and a bar's length from 0 to 1."""
     errors = scores.landmark_error
     bars = (errors / errors.nan_to_num().max()).nan_to_num().tolist()
-    rows = zip(range(len(errors)), data.names, errors.tolist(), scores.landmark_error_px.tolist(), bars)
+    lengths = scores.landmark_error_px.tolist(), landmark_error(scores.distances_mm).tolist()
+    rows = zip(range(len(errors)), data.names, errors.tolist(), *lengths, bars)
     return sorted(rows, key=lambda row: -row[-1])
 
 

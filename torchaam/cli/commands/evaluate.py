@@ -40,7 +40,7 @@ def run(settings: Settings) -> int:
     with result_folder(settings, *scoring.FILES, "evaluate.yaml") as folder:
         settings.checkpoint = settings.checkpoint or str(newest_model())
         aam = AAM.load(settings.checkpoint, own_device(settings.device))
-        data = _in_model_order(dataset_of(settings.data), aam, settings)
+        data = scoring.with_scale(settings, _in_model_order(dataset_of(settings.data), aam, settings))
         scoring.check_measure(settings, data)
         settings.start = start = scoring.start_of(settings, data)
         measure_learning = _learning(settings, aam) if settings.learning_curve else None

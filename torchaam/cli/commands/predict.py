@@ -29,11 +29,13 @@ from torchaam.cli.results.resuming import PARTIAL, ResumableRun, file_sizes, ide
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import match_boxes
 from torchaam.data.dataset import Dataset
+from torchaam.data.formats.plain_csv import SCALE_COLUMN
 from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names
+from torchaam.data.scales import dicom_scales, given_scales
 from torchaam.data.writing import WRITE_FORMATS, image_folder, write_dataset
 from torchaam.errors import InputError
-from torchaam.evaluation.morphometrics import morphometrics
+from torchaam.evaluation.morphometrics import centroid_sizes, morphometrics
 from torchaam.files import watching
 from torchaam.inference.aam import AAM
 from torchaam.model.overlay import overlay
@@ -41,6 +43,7 @@ from torchaam.ops.threads import parallel
 from torchaam.training.distributed import ProcessGroup
 
 _OVERLAYS = "overlays"
+_SCALED = ("tps", "coco")  # the further formats that hold a scale
 _LISTED = 20  # images that the closing message names
 
 
@@ -80,13 +83,15 @@ class _Job:
         self.names, self.sizes = relative_names(self.paths), file_sizes(self.paths)
         self.image_folder = image_folder(self.paths, folder)
         self.boxes = match_boxes(settings.boxes, self.paths) if settings.boxes else ()
+        self.scales = _scales(settings, self.paths)
 
     def identity(self) -> dict[str, Any]:
         inputs = {
             "the images": [self.image_folder, self.names, self.sizes],
             "the boxes": [zlib.crc32(array.tobytes()) for array in self.boxes],
+            "the scales": None if self.scales is None else zlib.crc32(self.scales.numpy().tobytes()),
         }
-        return identity_of(self.settings, self.aam.device, inputs, free=("images", "boxes"))
+        return identity_of(self.settings, self.aam.device, inputs, free=("images", "boxes", "mm_per_pixel"))
 
     def fitted(self, start: int) -> Iterator[Rows]:
         """The rows of each batch, from the image `start` on."""
@@ -111,6 +116,10 @@ class _Job:
         columns["problem"] = rows.problems
         if self.settings.morphometrics:
             columns |= morphometrics(self.aam, rows.points)
+        last = {LIKELIHOOD: rows.likelihood}
+        if self.scales is not None:
+            scale = self.scales[rows.image]
+            last |= {SCALE_COLUMN: scale, "centroid_size_mm": centroid_sizes(rows.points) * scale}
         drawn = self._draw(rows, columns["ok"].bool(), work) if self.settings.overlays else []
         failed, doubtful = {}, {}
         for name, ok, problem in zip(names, columns["ok"].tolist(), rows.problems):
@@ -119,7 +128,7 @@ class _Job:
             elif not ok:
                 doubtful[name] = problem or "low confidence"
         note = {"images": images, "fitted": rows.problems.count(""), "failed": failed, "doubtful": doubtful}
-        header, text = csv_text(names, rows.points, columns, self.image_folder, {LIKELIHOOD: rows.likelihood})
+        header, text = csv_text(names, rows.points, columns, self.image_folder, last)
         return Step(header, text, images[-1] + 1, note | {"drawn": drawn}, files=[work / n for n in drawn])
 
     def finish(self, results: ResumableRun) -> None:
@@ -167,7 +176,8 @@ class _Job:
         with results.open_rows() as lines:
             points, confidence, ok, _, likelihood = zip(*read_rows(lines, len(self.aam.names)))
         paths = [self.paths[image] for image in images]
-        data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names)
+        scale = self.scales[images] if self.scales is not None and self.settings.format in _SCALED else None
+        data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names, scale=scale)
         columns: dict[str, Any] = {"confidence": confidence, "ok": ok}
         if self.settings.format == "coco":  # the others have no place for these
             data, columns["likelihood"] = replace(data, lines=self.aam.lines), np.stack(likelihood)
@@ -181,6 +191,14 @@ def _annotations(settings: Settings) -> list[str]:
         return ["pts"] * (settings.format == "pts")
     name = "predictions" + WRITE_FORMATS[settings.format]
     return [name, *["predictions.results.json"] * (settings.format == "coco")]
+
+
+def _scales(settings: Settings, paths: list[Path]) -> Tensor | None:
+    """(N,) millimetres per pixel, or None if no image has a scale."""
+    scales = dicom_scales(paths)
+    if settings.mm_per_pixel is not None:
+        scales = given_scales(settings.mm_per_pixel, paths, scales)
+    return None if np.isnan(scales).all() else torch.from_numpy(scales)
 
 
 def _images(where: str) -> list[Path]:

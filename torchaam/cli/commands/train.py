@@ -7,7 +7,7 @@ from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import MODEL, result_folder, save_settings
 from torchaam.cli.results.records import checksums, remove_run, write_record
-from torchaam.cli.results.scoring import check_measure, start_of, write_scores
+from torchaam.cli.results.scoring import check_measure, start_of, with_scale, write_scores
 from torchaam.cli.settings import Settings
 from torchaam.data.dataset import Dataset
 from torchaam.evaluation.fits import STARTS
@@ -29,7 +29,7 @@ def run(settings: Settings) -> int:
     team, validates = ProcessGroup.current(), settings.folds is not None
     options = {"seed": settings.seed, "device": own_device(settings.device), "distributed": team.size > 1}
     with result_folder(settings, MODEL, "train.yaml", *[_FOLDS] * validates) as folder:
-        data = dataset_of(settings.data)
+        data = with_scale(settings, dataset_of(settings.data))
         check_measure(settings, data)
         start = start_of(settings, data)
         with progress_bar() as progress:

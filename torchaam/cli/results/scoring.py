@@ -1,8 +1,12 @@
 """Scoring fits of labelled objects, and the files that tell the result."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
 
 from torchaam.cli.console import say, say_figures
 from torchaam.cli.results import save_text
@@ -11,6 +15,7 @@ from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats.plain_csv import SCALE_COLUMN
 from torchaam.data.paths import relative_names
+from torchaam.data.scales import given_scales
 from torchaam.data.writing import image_folder
 from torchaam.evaluation.fits import Fits
 from torchaam.evaluation.learning import LearningCurve
@@ -26,6 +31,15 @@ def check_measure(settings: Settings, data: Dataset) -> None:
     check_number("threshold", settings.threshold or 0, 1e-3, 1e4)
     first = data.subset([0])
     score(first.points, first, settings.normalise, settings.threshold)
+
+
+def with_scale(settings: Settings, data: Dataset) -> Dataset:
+    if settings.mm_per_pixel is None:
+        return data
+    known = np.full(len(data), np.nan) if data.scale is None else data.scale.numpy()
+    return replace(
+        data, scale=torch.from_numpy(given_scales(settings.mm_per_pixel, data.paths, known)).float()
+    )
 
 
 def start_of(settings: Settings, data: Dataset) -> str:

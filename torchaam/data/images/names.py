@@ -13,9 +13,9 @@ ONE_PAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"}
     | {".bmp", ".dib", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".tga", ".pcx", ".qoi"}
 )
-IMAGE_SUFFIXES = ONE_PAGE_SUFFIXES | (
-    {".png", ".apng", ".gif", ".webp", ".avif", ".heic", ".heif", ".hif"}
-    | {".tif", ".tiff", ".btf", ".dcm", ".dicom", ".dic", ".ima"}
+DICOM_SUFFIXES = frozenset({".dcm", ".dicom", ".dic", ".ima"})  # many such files have none
+IMAGE_SUFFIXES = (ONE_PAGE_SUFFIXES | DICOM_SUFFIXES) | (
+    {".png", ".apng", ".gif", ".webp", ".avif", ".heic", ".heif", ".hif", ".tif", ".tiff", ".btf"}
 )
 # Many of these are TIFF files inside, whose first page is only a small preview.
 CAMERA_RAW_SUFFIXES = frozenset(

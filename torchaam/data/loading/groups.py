@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchaam.data.findings import Findings
-from torchaam.data.formats.table import column, image_column, read_table, unescape
-from torchaam.data.matching import match_names
-from torchaam.data.paths import PathLike, relative_names, some, suffix_of
+from torchaam.data.formats.table import unescape
+from torchaam.data.image_tables import by_image, read_column
+from torchaam.data.paths import PathLike, relative_names, suffix_of
 from torchaam.errors import InputError
 
 
@@ -35,18 +35,6 @@ def _from_pattern(pattern: str, paths: Sequence[Path]) -> list[str]:
 
 
 def _from_table(csv: Path, paths: Sequence[Path], findings: Findings) -> list[str]:
-    table = read_table(
-        csv, lambda cells: None not in (image_column(cells), column(cells, "group")), "image,group"
-    )
-    image, group = image_column(table.header) or 0, column(table.header, "group") or 0
-    rows = [(where, unescape(cells[image]), unescape(cells[group])) for where, cells in table.rows]
-    unique = list(dict.fromkeys(paths))
-    matches = match_names([name for _, name, _ in rows], unique)
-    groups: dict[Path, str] = {}
-    for where, name, value in rows:
-        found = [unique[index] for index in matches[name]]
-        if len(found) > 1:
-            findings.problems.append(f"{where}: {name!r} could be {some(found)}")
-        elif found and groups.setdefault(found[0], value) != value:
-            findings.problems.append(f"{where}: {name!r} is already in group {groups[found[0]]!r}")
+    rows = read_column(csv, ["group"], lambda table, cell, where: unescape(cell))
+    groups = by_image(rows, paths, "is already in group", findings)
     return [groups.get(path, "") for path in paths]
