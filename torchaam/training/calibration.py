@@ -1,5 +1,6 @@
 """Training the confidence estimator on held-out trial fits."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
@@ -20,14 +21,15 @@ from torchaam.training.trials import Trials, run_trials
 
 _TRIALS = 3000
 _SIDE, _ENOUGH = 0.2, 20  # a patch's side in object sizes, where there are so many landmarks or more (tuned)
-_RIDGE = 0.2  # tuned
+_RIDGE, _FLAT_EVERY = 0.2, 10  # tuned
 # A fit has failed when its error is so many times the typical one, and at least so many object sizes.
 _FAILED, _LEAST_FAILURE = 3.0, 0.05
 _MOST_FAILURE = 0.1  # of the box's diagonal. However poor the model, a fit so far off has failed.
 # What passing a fit on a negative or far from its object costs, against other mistakes. They are high since a
 # search keeps the best of many tries, and were raised until no blank or noise image passed one.
 _NEGATIVE_COST, _LOST_COST = 2000.0, 30.0
-_TELLS_MIRRORS = 0.97  # the AUROC above which a mirror image is a mistake, and not just another object
+# Between these AUROCs against real fits, a mirror image turns from just another object into a mistake.
+_MIRRORS_ALIKE, _MIRRORS_UNLIKE = 0.95, 0.985
 # The mean and spread of the slopes over the benchmark sets. With few objects, the trials' own are chance.
 _CONFIDENCE_PRIOR = torch.tensor([[30.0, -200.0, -60.0], [15.0, 300.0, 60.0]])
 _MANY_OBJECTS = 200  # from which each trial counts in full against that prior (tuned)
@@ -36,6 +38,9 @@ _LIKELIHOOD_PRIOR = torch.tensor([[0.0] * 5, [30.0, 300.0, 30.0, 300.0, 100.0]])
 _WELL_PLACED = 2.0  # times the error of a failed fit, since one landmark strays further than the mean
 _LANDMARK_TRIALS = 40_000  # trials times landmarks that the likelihood is learnt from; more change nothing
 _COVER = 0.175, 0.075  # half a cover's side in object sizes, give or take
+# A landmark slides to a real cover's edge, where it matches a little. So a made-up cover hides only this
+# share of it, and counts for more (both tuned).
+_OPACITY, _COVER_WEIGHT = 0.75, 3.0
 # The ratio of true to expected error in cross-validation, over the benchmark sets. New images match the
 # whole model's patches better than the trials matched those of the folds, and so look more accurate.
 _OPTIMISM = 1.12
@@ -53,13 +58,14 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     near, side = _patch_problem(trainer)
     steps = near.regressions(near.batches(), near.ridge(_RIDGE))
     predictor, outputs = _with_matches(near, steps, trials, failure)
-    if not _tells_mirrors(trainer, trials, outputs):
+    if not (unlikeness := _mirror_unlikeness(trainer, trials, outputs)):
         trials = trials.select((trials.kinds != Kind.MIRRORED).nonzero()[:, 0].cpu())
         predictor, outputs = _with_matches(near, steps, trials, failure)
 
     mean_errors = trials.samples.mean_of(trials.errors)
     cost = torch.where(mean_errors > WORST_ERROR / 2, _LOST_COST, 1.0)
     cost[trials.kinds == Kind.NEGATIVE] = _NEGATIVE_COST
+    cost[trials.kinds == Kind.MIRRORED] *= unlikeness
     local, overall = evidence(outputs, shape.deviation(trials.points, shape.pose(trials.points)))
     local, overall, errors, labelled, good, ordinary, cost = _gathered(
         trainer,
@@ -123,18 +129,25 @@ def _with_matches(
     ends = replace(near, samples=trials.samples, starts=trials.points)
     # A landmark that was left unlabelled is taken to be hidden, and so matches nothing.
     matches = (trials.samples.visible * (-(trials.errors / failure).square() / 2).exp())[..., None]
-    batches = (Batch(batch.fold, batch.features, matches[batch.rows]) for batch in ends.batches())
-    predictors = side_by_side(steps, near.regressions(batches, near.ridge(_RIDGE)))
+
+    def batches() -> Iterator[Batch]:
+        for fold, features, _, _, rows in ends.batches():
+            yield Batch(fold, features, matches[rows])
+            # Nor does a flat patch, however faint the landmark usually is.
+            yield Batch(fold, 0 * features[::_FLAT_EVERY], 0 * matches[rows][::_FLAT_EVERY])
+
+    predictors = side_by_side(steps, near.regressions(batches(), near.ridge(_RIDGE)))
     return predictors[0], torch.cat(
         [held_out(predictors, each.fold)(each.features) for each in ends.batches()]
     )
 
 
-def _tells_mirrors(trainer: CascadeTrainer, trials: Trials, outputs: Tensor) -> bool:  # (n, P, 3)
-    """Whether mirror images match clearly worse. They do not where half a symmetric thing is labelled."""
+def _mirror_unlikeness(trainer: CascadeTrainer, trials: Trials, outputs: Tensor) -> float:  # (n, P, 3)
+    """0 to 1: how clearly mirror images match worse. They do not where half a symmetric thing is labelled."""
     matches, ordinary, kinds = _gathered(trainer, outputs[..., 2].mean(1), trials.ordinary, trials.kinds)
     worse = matches[kinds == Kind.MIRRORED] < matches[ordinary > 0, None]
-    return bool(worse.sum() >= _TELLS_MIRRORS * worse.numel())
+    area = worse.double().mean().nan_to_num(1.0)  # with no mirror images, there are none to drop
+    return float(((area - _MIRRORS_ALIKE) / (_MIRRORS_UNLIKE - _MIRRORS_ALIKE)).clamp(0, 1))
 
 
 def _log_errors(
@@ -183,13 +196,13 @@ def _likelihoods(
     centres = places.take_along_dim(random.below(len(shape.mean), count)[:, None, None], 1)
     depth = _COVER[0] + _COVER[1] * random.uniform(count, 1) - (places - centres).abs().amax(2)
     other = elsewhere[random.below(len(elsewhere), count)] if len(elsewhere) else 0 * outputs
-    covered = outputs.lerp(other, (depth / side + 0.5).clamp(0, 1)[..., None])
+    covered = outputs.lerp(other, _OPACITY * (depth / side + 0.5).clamp(0, 1)[..., None])
 
     local, overall = evidence(
         torch.cat([outputs, covered]), shape.deviation(trials.points, pose).repeat(2, 1, 1)
     )
     inputs = torch.cat([local, overall[:, None].expand(-1, len(shape.mean), -1)], 2)
     weight = torch.where(trials.samples.mean_of(trials.errors) < failure, 1.0, 0.3)
-    weights = torch.cat([weight, weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
+    weights = torch.cat([weight, _COVER_WEIGHT * weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
     inputs, targets, weights = _gathered(trainer, inputs, torch.cat([placed, placed & (depth < 0)]), weights)
     return logistic(inputs, targets, weights, _LIKELIHOOD_PRIOR)
