@@ -4,6 +4,7 @@ boxes: null  # a CSV of image,left,top,right,bottom; without it the object is se
 instances: one  # or all: every object that is found in each image
 min_size: null  # with instances=all: the smallest object, in pixels
 format: csv  # pts, tps, dlib or coco are written beside predictions.csv
+columns: numbers  # or names: title the columns of predictions.csv by landmark
 overlays: false  # draw the fits on their images
 morphometrics: false  # add Procrustes coordinates, centroid size and shape scores
 mm_per_pixel: null  # a number, a CSV of image,mm_per_pixel, or a .tps file; by default a DICOM's pixel spacing

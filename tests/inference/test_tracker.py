@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from torchaam import InputError, Tracker
-from torchaam.inference.tracker import smoothed
+from torchaam.inference.tracker.smoothing import smoothed
 
 
 @pytest.fixture
@@ -48,12 +48,12 @@ def test_smoothing_steadies_a_still_object(aam, film):
 
 
 @pytest.mark.parametrize("speed", [0.01, 0.2, 1, 10])
-def test_lag_is_under_half_the_noise(speed, test_faces, device):
-    points = last = test_faces.points[:1].to(device)
+def test_lag_is_under_half_the_noise(speed, test_faces):
+    points = last = test_faces.points[0].numpy()
     for _ in range(50):
         points = points + speed
-        last = smoothed(last, points, torch.ones_like(points[..., 0]))
-        assert (last - points).norm(dim=2).max() < 0.5
+        last = smoothed(last, points, np.ones(68))
+        assert np.hypot(*(last - points).T).max() < 0.5
 
 
 def test_notices_loss_and_finds_the_object_elsewhere(aam, film):

@@ -41,11 +41,17 @@ class Detector(Part):
     usual: Tensor  # (4,): the usual pose; its scale over the longer side, its place over width and height
     prior: Tensor | None  # (2, 4): the mean and standard deviation of `relative_poses` in training
 
-    def lattice(self, extent: tuple[float, float], smallest: float, largest: float) -> Lattice:
-        """The windows in an area of width and height `extent`, for objects of these sizes."""
+    def lattice(
+        self,
+        extent: tuple[float, float],
+        smallest: float,
+        largest: float,
+        angles: tuple[float, ...] | None = None,
+    ) -> Lattice:
+        """The windows in an area of width and height `extent`, for objects of these sizes and angles."""
         tiles: Any = self.tiles.sampler
         layout = tuple(torch.cat([tiles.centres[0], self.pitch, tiles.sides]).tolist())
-        rows, angles = tiles.count // self.columns, tuple(self.angles.tolist())
+        rows, angles = tiles.count // self.columns, angles or tuple(self.angles.tolist())
         return _lattice(layout, self.columns, rows, angles, extent, smallest, largest, self.weights.device)
 
     def surprise(self, poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) -> (N,)

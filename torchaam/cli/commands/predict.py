@@ -18,6 +18,7 @@ from torchaam.cli.fitting import NOTHING, Rows
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results.journal import Step
 from torchaam.cli.results.predictions import (
+    COLUMNS,
     LIKELIHOOD,
     PREDICTIONS,
     SOME_FAILED,
@@ -50,6 +51,7 @@ _LISTED = 20  # images that the closing message names
 def run(settings: Settings) -> int:
     check_word("format", settings.format, list(WRITE_FORMATS))
     check_word("instances", settings.instances, ["one", "all"])
+    check_word("columns", settings.columns, COLUMNS)
     check_number("min_size", settings.min_size, 1, 1e5)
     if settings.instances == "all" and settings.boxes:
         raise InputError("instances=all searches for the objects, so it takes no boxes=")
@@ -128,7 +130,8 @@ class _Job:
             elif not ok:
                 doubtful[name] = problem or "low confidence"
         note = {"images": images, "fitted": rows.problems.count(""), "failed": failed, "doubtful": doubtful}
-        header, text = csv_text(names, rows.points, columns, self.image_folder, last)
+        titles = self.aam.names if self.settings.columns == "names" else ()
+        header, text = csv_text(names, rows.points, columns, self.image_folder, last, titles)
         return Step(header, text, images[-1] + 1, note | {"drawn": drawn}, files=[work / n for n in drawn])
 
     def finish(self, results: ResumableRun) -> None:
@@ -174,7 +177,7 @@ class _Job:
         if self.settings.format == "csv":
             return
         with results.open_rows() as lines:
-            points, confidence, ok, _, likelihood = zip(*read_rows(lines, len(self.aam.names)))
+            points, confidence, ok, likelihood = zip(*read_rows(lines, len(self.aam.names)))
         paths = [self.paths[image] for image in images]
         scale = self.scales[images] if self.scales is not None and self.settings.format in _SCALED else None
         data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names, scale=scale)

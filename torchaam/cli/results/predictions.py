@@ -15,6 +15,8 @@ from torchaam.model.confidence import OK
 PREDICTIONS = "predictions.csv"
 RECORD = "predictions"  # the kind of record of the runs that write that file
 LIKELIHOOD = "likelihood_"  # the title of the (N, P) column that gives likelihood_0, likelihood_1, ...
+COLUMNS = ["numbers", "names"]  # what the columns of landmarks may be titled by
+_ERRORS = "expected_error_"
 SOME_FAILED = 3  # the exit status where rows tell of a problem
 
 
@@ -22,7 +24,6 @@ class WrittenRow(NamedTuple):
     points: np.ndarray  # (P, 2), NaN where there is no fit
     confidence: float
     ok: bool
-    problem: str
     likelihood: np.ndarray  # (P,)
 
 
@@ -32,34 +33,53 @@ def quality_columns(confidence: Tensor, expected_error: Tensor) -> dict[str, Any
         "confidence": confidence,
         "ok": (confidence >= OK).int(),
         "expected_error": each.mean(1),
-        "expected_error_": each,  # a column per landmark
+        _ERRORS: each,  # a column per landmark
     }
 
 
 def csv_text(
-    names: Sequence[str], points: Tensor, columns: dict[str, Any], folder: str, last: dict[str, Any]
+    names: Sequence[str],
+    points: Tensor,
+    columns: dict[str, Any],
+    folder: str,
+    last: dict[str, Any],
+    landmarks: Sequence[str] = (),
 ) -> tuple[str, str]:
     """The header, and the rows of N objects with their images' `names` and (N, P, 2) `points`.
 
     All objects of an image come in one call. `folder` is where the images are. The columns of `last`
-    end the row, so that programs which count the others find them in their places.
+    end the row, so that programs which count the others find them in their places. With the names of
+    the `landmarks`, their columns are titled nose_x and likelihood_nose, in place of x0 and likelihood_0.
     """
     cells = titled(
         columns | {OBJECT_COLUMN: object_numbers(names), FOLDER_COLUMN: [folder] * len(names)} | last
     )
-    return _header(points.shape[1], tuple(cells)), csv_rows(names, points, cells)
+    return _header(points.shape[1], tuple(cells), tuple(landmarks)), csv_rows(names, points, cells)
 
 
-@lru_cache(maxsize=1)
-def _header(landmarks: int, titles: tuple[Any, ...]) -> str:
-    return csv_header(landmarks, list(titles))  # `track` asks for it with every frame
+@lru_cache(maxsize=1)  # `track` asks for it with every frame
+def _header(count: int, titles: tuple[Any, ...], landmarks: tuple[str, ...]) -> str:
+    def by_name(title: Any) -> Any:
+        stem = title[0].removesuffix("0") if isinstance(title, tuple) else None
+        return (
+            tuple(stem + name for name in landmarks) if landmarks and stem in (_ERRORS, LIKELIHOOD) else title
+        )
+
+    return csv_header(landmarks or count, map(by_name, titles))
+
+
+def likelihood_columns(header: Sequence[str], landmarks: int) -> list[int]:
+    """However the landmarks are titled. Their coordinates are always the columns after the first."""
+    return [at for at in range(1 + 2 * landmarks, len(header)) if header[at].startswith(LIKELIHOOD)]
 
 
 def read_rows(lines: Iterable[str], landmarks: int) -> Iterator[WrittenRow]:
-    """The rows that `predict` or `track` wrote, from `lines` that begin with the header."""
-    titles = [f"{axis}{landmark}" for landmark in range(landmarks) for axis in "xy"]
-    likelihood_titles = [f"{LIKELIHOOD}{landmark}" for landmark in range(landmarks)]
-    for row in csv.DictReader(lines):
-        points = np.array([float(row[title] or "nan") for title in titles]).reshape(-1, 2)
-        likelihood = np.array([float(row[title] or 0) for title in likelihood_titles])
-        yield WrittenRow(points, float(row["confidence"] or 0), row["ok"] == "1", row["problem"], likelihood)
+    """The rows that `predict` wrote, from `lines` that begin with the header."""
+    rows = csv.reader(lines)
+    header = next(rows)
+    confidence, ok = header.index("confidence"), header.index("ok")
+    likelihoods = likelihood_columns(header, landmarks)
+    for row in rows:
+        points = np.array([float(cell or "nan") for cell in row[1 : 1 + 2 * landmarks]]).reshape(-1, 2)
+        likelihood = np.array([float(row[at] or 0) for at in likelihoods])
+        yield WrittenRow(points, float(row[confidence] or 0), row[ok] == "1", likelihood)

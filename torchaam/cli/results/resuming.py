@@ -32,28 +32,36 @@ _WORK = ".predictions.partial"  # a folder for the journal, and for overlays unt
 _FREE = ("command", "sweep", "checkpoint", "out", "overwrite", "resume", "threads")  # no effect on results
 # What a run may write beside predictions.csv, depending on its settings.
 _OPTIONAL = [
-    *("overlays/**/*.png", "overlay.mp4", "pts/**/*.pts"),
-    *(f"predictions.{suffix}" for suffix in ("tps", "xml", "json", "results.json")),
+    *("overlays/**/*.png", "overlay.mp4", "tracks.png", "pts/**/*.pts"),
+    *(f"predictions.{suffix}" for suffix in ("tps", "xml", "json", "results.json", "deeplabcut.csv")),
 ]
 
 
 @contextmanager
 def prediction_folder(settings: Settings, *names: str) -> Iterator[Path]:
     """As `result_folder`, for predictions.csv and further `names`."""
-    if settings.resume and settings.out is None:
-        raise InputError("resume=true needs out=, the folder of the run that is to be finished")
+    check_has_out(settings)
     with claimed_folder(settings, PREDICTIONS) as folder:
         if is_first():
-            is_begun = os.path.lexists(folder / PARTIAL)
-            if is_begun and not (settings.resume or settings.overwrite):
-                raise InputError(
-                    f"{folder / PARTIAL}: an unfinished run is there; "
-                    "finish it with resume=true, or start again with overwrite=true"
-                )
-            if not is_begun:  # a run that is complete already may be resumed too
-                own = _results(read_record(folder, RECORD)) if settings.resume else []
-                check_free(folder, [name for name in (PREDICTIONS, *names) if name not in own], settings)
+            check_results(folder, settings, names)
         yield folder
+
+
+def check_has_out(settings: Settings) -> None:
+    if settings.resume and settings.out is None:
+        raise InputError("resume=true needs out=, the folder of the run that is to be finished")
+
+
+def check_results(folder: Path, settings: Settings, names: Sequence[str]) -> None:
+    """Refuse to replace predictions.csv, the further `names` or an unfinished run, unless asked to."""
+    if not os.path.lexists(folder / PARTIAL):  # a run that is complete already may be resumed too
+        own = _results(read_record(folder, RECORD)) if settings.resume else []
+        check_free(folder, [name for name in (PREDICTIONS, *names) if name not in own], settings)
+    elif not (settings.resume or settings.overwrite):
+        raise InputError(
+            f"{folder / PARTIAL}: an unfinished run is there; "
+            "finish it with resume=true, or start again with overwrite=true"
+        )
 
 
 def identity_of(
@@ -132,7 +140,12 @@ class ResumableRun:
         return open(self.journal.rows, encoding="utf-8", errors="surrogateescape", newline="")
 
     def finish(
-        self, summary: Any, staged: Iterable[str] = (), written: Iterable[Path] = (), is_complete: bool = True
+        self,
+        summary: Any,
+        staged: Iterable[str] = (),
+        written: Iterable[Path] = (),
+        is_complete: bool = True,
+        rows: Path | None = None,
     ) -> None:
         """Put the results in place. If this is interrupted, a resumed run can do it again.
 
@@ -141,6 +154,7 @@ class ResumableRun:
             staged: names of files in `work`, which move into the folder.
             written: files that are in the folder already.
             is_complete: false where a result could not be written.
+            rows: the file that becomes predictions.csv, if not the journal's rows as they are.
         """
         self.journal.checkpoint()
         moves = {self.work / name: self.folder / name for name in staged}
@@ -149,10 +163,11 @@ class ResumableRun:
         # A file that has moved already is renamed to itself, so that it counts as written by this run.
         publish({source if source.exists() else target: target for source, target in moves.items()})
         files = checksums(self.folder, [*moves.values(), *written])
-        files[PREDICTIONS] = checksum(self.journal.rows)
+        rows = rows or self.journal.rows
+        files[PREDICTIONS] = checksum(rows)
         identity = self.identity if is_complete else {}
         replace_run(self.folder, RECORD, self.settings, files, identity=identity, summary=summary)
-        publish({self.journal.rows: self.folder / PREDICTIONS})
+        publish({rows: self.folder / PREDICTIONS})
         self.summary = summary
         self._discard()
         if self.settings.overwrite:

@@ -26,7 +26,7 @@ def read(path: Path) -> list[Record]:
     if image in coordinates:
         raise InputError(f"{path}: no column names the image; title it 'image'")
     scale, ok = column(header, SCALE_COLUMN), column(header, "ok")
-    is_ours = header[image].lower() == "image" and names[0] == "0"
+    is_ours = header[image].lower() == "image" and (names[0] == "0" or f"likelihood_{names[0]}" in header)
     folder = column(header, FOLDER_COLUMN) if is_ours else None
     number = column(header, OBJECT_COLUMN)
     numbers: dict[str, int] = {}

@@ -16,6 +16,8 @@ _log = logging.getLogger("torchaam")
 # Scanners name their files IM0001, IM.001 or 1.2.840.113619.2.55.
 _NO_SUFFIX = re.compile(r"(\.\d*)?")
 _ALWAYS_READABLE = ONE_PAGE_SUFFIXES | {".png", ".gif", ".webp", ".tif", ".tiff"}  # with no extra
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv"}
+VIDEO_SUFFIXES |= {".flv", ".cine", ".seq", ".h264", ".ogv", ".mxf"}
 _UNREAD = {
     "camera raw files; export them as TIFF or JPEG": CAMERA_RAW_SUFFIXES,
     "microscope files; export them as TIFF": {".czi", ".nd2", ".lif", ".lsm", ".oib", ".oif", ".oir", ".vsi"}
@@ -25,8 +27,7 @@ _UNREAD = {
     "other image formats; save them as PNG or TIFF": {".jxl", ".jxr", ".wdp", ".jls", ".exr", ".hdr", ".psd"}
     | {".psb", ".xcf", ".fits", ".fit", ".fts", ".pam", ".ras", ".sgi", ".dds", ".dpx", ".pict", ".pct"}
     | {".ico", ".xbm", ".xpm", ".svg", ".eps", ".pdf"},
-    "videos, which `track` reads": {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts"}
-    | {".m2ts", ".wmv", ".flv", ".cine", ".seq"},
+    "videos, which `track` reads": VIDEO_SUFFIXES,
 }
 _REASONS = {suffix: reason for reason, suffixes in _UNREAD.items() for suffix in suffixes}
 
@@ -45,6 +46,13 @@ def is_image_file(file: PathLike) -> bool:
     return bool(_NO_SUFFIX.fullmatch(suffix)) and not is_index and kind_of(file) is not None
 
 
+def files_named(name: str) -> list[str]:
+    """The files of a folder, with its subfolders, or of a glob, unordered."""
+    if os.path.isdir(name):
+        return list_files(name, None)
+    return list(filter(os.path.isfile, glob.glob(name, recursive=True)))
+
+
 def find_images(path: PathLike, quiet: bool = False) -> list[Path]:
     """The images that a file, a folder (with its subfolders) or a glob names, in natural order.
 
@@ -53,11 +61,7 @@ def find_images(path: PathLike, quiet: bool = False) -> list[Path]:
     name = os.path.expanduser(path)
     if image_exists(name):
         return [Path(page) for page in pages_of(name) or [name]]
-    if os.path.isdir(name):
-        files = list_files(name, None)
-    else:
-        files = list(filter(os.path.isfile, glob.glob(name, recursive=True)))
-    usable = [(file, is_image_file(file)) for file in files]
+    usable = [(file, is_image_file(file)) for file in files_named(name)]
     found: list[str] = []
     unread = defaultdict(list)
     for file in sorted((file for file, is_image in usable if is_image), key=natural_key):

@@ -39,10 +39,17 @@ def titled(columns: Mapping[Any, Any]) -> dict[Title, Any]:
     return result
 
 
-def csv_header(landmarks: int, columns: Iterable[Title] = ()) -> str:
-    """The first line: image,x0,y0,... and the titles of further `columns`."""
+def csv_header(landmarks: int | Sequence[str], columns: Iterable[Title] = ()) -> str:
+    """The first line: image,x0,y0,... and the titles of further `columns`.
+
+    Given the names of the `landmarks` in place of their number, it is image,nose_x,nose_y,...
+    """
     further = [each for title in columns for each in (title if isinstance(title, tuple) else [title])]
-    titles = ["image", *(f"{axis}{index}" for index in range(landmarks) for axis in "xy"), *further]
+    if isinstance(landmarks, Sequence):
+        coordinates = [f"{name}_{axis}" for name in landmarks for axis in "xy"]
+    else:
+        coordinates = [f"{axis}{index}" for index in range(landmarks) for axis in "xy"]
+    titles = ["image", *coordinates, *further]
     if len(set(titles)) < len(titles):
         raise InputError(f"two columns are titled {max(titles, key=titles.count)!r}")
     return ",".join(map(text_cell, titles)) + "\n"

@@ -1,0 +1,146 @@
+"""Which fit of this frame continues which track."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from torchaam.inference.tracker.appearance import silhouette
+from torchaam.inference.tracker.poses import Body, as_complex, distance
+from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
+
+# Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/tracking.py.
+_SAME = 0.1  # the mean distance of their landmarks, under which two fits are one
+_REACH, _SPREADS = (
+    0.6,
+    3.0,
+)  # a track takes no fit further from its prediction than this, plus so many spreads
+_DOUBT, _MOST_DOUBT = (
+    0.02,
+    0.3,
+)  # each frame without an ok fit widens the prediction by so much, up to so much
+_MISSED = -4.0  # the score of taking no fit
+_LOOKS = 4.0  # the most that appearance counts either way: a covered object looks like nobody
+_HOPEFUL = -2.0  # a fit that is not ok is followed from these log odds,
+_ALIKE = 0.6  # or if its silhouette correlates so well with the track's
+_APART = 1.3  # radii from every known body, at which a new object is no second reading of it
+_SHARED = 0.4  # two fits that agree on this share of the landmarks read the same object
+_PARALLEL = 0.5  # the sine of an angle under which two fits may lie along one body
+
+
+class Association:
+    """The tracks of one frame, and its fits so far."""
+
+    def __init__(
+        self,
+        tracks: Sequence[Track],
+        given: dict[Track, Sighting],  # what the user says
+        view: View,
+        between: np.ndarray | None,  # how objects differ: see `Appearance.log_odds`
+    ) -> None:
+        firm = {each: each.motion.predicted(view.time) for each in tracks if not each.is_tentative}
+        # A glimpse that runs into a known object was probably part of it, and must not take it over.
+        self.tracks = [
+            each for each in tracks if each in firm or _is_apart(each.motion.pose, firm.values(), view.body)
+        ]
+        self.given, self.view, self.between = given, view, between
+        self.matches = dict(given)  # each track's sighting, if it has one
+        self.unknown: list[Sighting] = []  # the ok sightings of objects that have no track
+        self._places = np.array([as_complex(each.motion.predicted(view.time)) for each in self.tracks])
+        self._gates = np.array(
+            [
+                each.motion.pose[3] * (_REACH + _SPREADS * each.motion.spread(view.time))
+                for each in self.tracks
+            ]
+        )
+        self._scored: list[tuple[Sighting, np.ndarray]] = []  # with its (tracks,) gains over taking none
+
+    def add(self, sightings: Iterable[Sighting]) -> None:
+        """Take these into account too, and match everything again."""
+        for sighting in sorted(sightings, key=lambda each: -each.confidence):
+            near = np.flatnonzero(np.abs(self._places - as_complex(sighting.pose)) < self._gates)
+            if not (sighting.ok or len(near)):
+                continue
+            known = [
+                *self.given.values(),
+                *(each for each, _ in self._scored if each.confidence >= sighting.confidence),
+            ]
+            if any(_is_same(sighting, other) for other in known):
+                continue
+            gains = np.zeros(len(self.tracks))
+            gains[near] = [max(self._score(self.tracks[row], sighting) - _MISSED, 0) for row in near]
+            if sighting.ok or gains.any():
+                self._scored = [each for each in self._scored if not _is_same(sighting, each[0])]
+                self._scored.append((sighting, gains))
+        self._match()
+
+    def _match(self) -> None:
+        self._scored.sort(key=lambda each: -each[0].confidence)
+        body, gains = self.view.body, np.array([gains for _, gains in self._scored])
+        pairs = [(self.tracks[column], self._scored[row][0]) for row, column in _best_pairs(gains)]
+        self.matches, self.unknown = dict(self.given), []
+        for track, sighting in sorted(pairs, key=lambda pair: (pair[0].is_tentative, -pair[1].confidence)):
+            if not any(_is_on(sighting, other, body) for other in self.matches.values()):
+                self.matches[track] = sighting
+        taken = {id(each): each.pose for each in self.matches.values()}
+        for sighting, _ in self._scored:
+            if sighting.ok and id(sighting) not in taken and _is_apart(sighting.pose, taken.values(), body):
+                taken[id(sighting)] = sighting.pose
+                self.unknown.append(sighting)
+
+    def _score(self, track: Track, sighting: Sighting) -> float:
+        time, colours = self.view.time, self.view.colours
+        doubt = min(_DOUBT * (time - 1 - track.last_ok), _MOST_DOUBT)
+        score = track.motion.log_density(time, sighting.pose, doubt)
+        score += min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT - 1)
+        if sighting.appearance is None:
+            # A rearing or grooming animal fits badly. So does the floor, on which no track may come to rest.
+            is_there = score > _MISSED and (
+                sighting.log_odds > _HOPEFUL
+                or (track.silhouette * silhouette(colours, sighting.pose)).mean() > _ALIKE
+            )
+            return score if is_there else -math.inf
+        if time - track.motion.time > 1 and track.appearance.is_unlike(sighting.appearance):
+            return -math.inf  # another object, where this one vanished
+        if self.between is None:
+            return score
+        return (
+            score
+            + min(max(track.appearance.log_odds(sighting.appearance, self.between), -_LOOKS), _LOOKS) / 2
+        )
+
+
+def _is_same(first: Sighting, second: Sighting) -> bool:
+    limit = _SAME * first.pose[3]
+    return (
+        distance(first.pose, second.pose) < limit
+        and np.hypot(*(first.points - second.points).T).mean() < limit
+    )
+
+
+def _is_apart(pose: np.ndarray, others: Iterable[np.ndarray], body: Body) -> bool:
+    near = (other for other in others if distance(other, pose) < 2 * max(other[3], pose[3]))
+    return all(body.radii(other, pose) > _APART and body.radii(pose, other) > _APART for other in near)
+
+
+def _best_pairs(gains: np.ndarray) -> list[tuple[int, int]]:
+    """Rows and columns, each used at most once, whose positive `gains` have the greatest sum."""
+    if not gains.size:
+        return []
+    rows = np.flatnonzero(gains.max(1) > 0)
+    columns = gains[rows].argmax(1)
+    if len(set(columns.tolist())) < len(rows):
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
+        rows, columns = linear_sum_assignment(gains.clip(0), maximize=True)
+    return [(row, column) for row, column in zip(rows.tolist(), columns.tolist()) if gains[row, column] > 0]
+
+
+def _is_on(sighting: Sighting, better: Sighting, body: Body) -> bool:
+    """Whether it is only another reading of the same object: shifted, or with its head at the tail."""
+    if distance(sighting.pose, better.pose) > better.pose[3]:
+        return False
+    if (np.hypot(*(sighting.points - better.points).T) < _SAME / 2 * better.pose[3]).mean() >= _SHARED:
+        return True
+    is_parallel = abs(math.sin(sighting.pose[2] - better.pose[2])) < _PARALLEL
+    return is_parallel and float(body.radii(better.pose, sighting.pose)) < (0.5 if sighting.ok else 0.8)

@@ -1,0 +1,149 @@
+"""Looking over the whole picture for objects that have no track, at a bounded cost.
+
+A scan costs as much as dozens of fits. So only the parts of the picture that have changed are scanned, mostly
+at the size that the objects are known to have, and only as often as an allowance per frame pays for.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import torch
+
+from torchaam.data.images import to_pixels
+from torchaam.inference.aam import AAM
+from torchaam.inference.scanning import SMALLEST, is_near, windows_to_fit
+from torchaam.inference.tracker.tracks import View
+from torchaam.ops.devices import upload
+from torchaam.ops.precision import full_precision
+
+_CELLS, _SAMPLES = 40, 4  # of the thumbnail along the picture's longer side, and of each along its side
+_CHANGE = 0.05  # of the thumbnail's range of grey, by which a cell must differ
+_REFRESH = 200  # frames after which everything counts as changed, in case a still object was missed
+_OTHER_SIZES = [1.3**power for power in (1, -1, 2, -2, 3, -3, 4)]  # a fit corrects half of this step
+_SAVINGS = 3.0  # the most that is kept of the allowance, in scans of the whole picture
+_OTHERS_SHARE = 0.3  # of the allowance, that the other sizes get on top
+_TILE = 4.0  # the side of the square that is scanned at once, in object sizes
+_WINDOWS = 2  # that are fitted in each tile, as `windows_to_fit` counts
+_SHORTLIST = 200  # best windows of a tile, among which those are chosen
+_APART = 0.4  # object sizes between them
+_OWN = 1.3  # object sizes around a followed object, within which a change is taken as its own
+_SCANNED_SIZE = 128  # pixels; larger objects are halved for a scan
+
+
+@dataclass
+class Lookout:
+    """Its grids have the thumbnail's rows and columns, and are empty at first."""
+
+    thumbnail: np.ndarray  # as it was last compared
+    covered: np.ndarray  # by followed objects, then
+    due: np.ndarray  # how many of the other sizes each cell is still to be scanned at
+    credits: np.ndarray  # (2,) for the known size and for the others
+    turn: int = 0  # of the other sizes
+    refreshed: int = 0
+
+    @classmethod
+    def new(cls) -> "Lookout":
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0), np.array([_SAVINGS, _SAVINGS]))
+
+    def forget(self) -> None:
+        """Let everything count as changed."""
+        self.thumbnail = np.zeros(0)
+
+    def changes(self, view: View, followed: Sequence[np.ndarray]) -> np.ndarray:
+        """The cells that differ from the last call, other than under the objects with these poses."""
+        step = _step(view)
+        fine = view.pixels[step // 2 :: step, step // 2 :: step]
+        for axis in (0, 1):
+            fine = np.add.reduceat(fine, np.arange(0, fine.shape[axis], _SAMPLES), axis, float)
+        thumbnail = fine.sum(2) if fine.ndim == 3 else fine
+        y, x = (np.indices(thumbnail.shape) + 0.5) * step * _SAMPLES
+        covered = np.zeros(thumbnail.shape, bool)
+        for pose in followed:
+            covered |= np.hypot(x - pose[0], y - pose[1]) < _OWN * pose[3]
+        if thumbnail.shape != self.thumbnail.shape or view.time - self.refreshed >= _REFRESH:
+            changed, self.refreshed = ~covered, view.time
+            self.due, self.thumbnail = np.zeros(thumbnail.shape, int), thumbnail
+        else:
+            contrast = max(
+                np.ptp(each[:-1, :-1]) if min(each.shape) > 1 else 0 for each in (thumbnail, self.thumbnail)
+            )
+            differs = np.abs(thumbnail - self.thumbnail) > _CHANGE * contrast
+            changed = differs & ~covered & ~self.covered
+            # A cell keeps its old value until it differs, so that slow changes add up.
+            self.thumbnail = np.where(differs, thumbnail, self.thumbnail)
+        self.covered = covered
+        return changed
+
+    def scans(
+        self, view: View, followed: Sequence[np.ndarray], size: float, allowance: float
+    ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
+        """The sizes to scan at in this frame, each with the corners of its tiles.
+
+        `allowance` is in scans of the whole picture at `size`.
+        """
+        income = allowance * np.array([1, _OTHERS_SHARE])
+        self.credits = np.minimum(self.credits + income, _SAVINGS)
+        if self.credits[0] <= 0:
+            return
+        changed, cell = self.changes(view, followed), _step(view) * _SAMPLES
+        self.due = np.where(changed, len(_OTHER_SIZES), self.due)
+        whole = math.prod(math.ceil(side / (_TILE * size)) for side in view.sides)
+        tiles = _tiles(changed, cell, size)
+        self.credits = self.credits - [max(len(tiles) / whole, 0.02), 0]  # comparing is not free either
+        yield size, tiles
+        while self.credits[1] > 0 and self.due.any():
+            other = size * _OTHER_SIZES[self.turn % len(_OTHER_SIZES)]
+            tiles = _tiles(self.due > 0, cell, other) if SMALLEST <= other <= max(view.sides) else []
+            self.turn, self.due = self.turn + 1, (self.due - 1).clip(0)
+            self.credits = self.credits - [0, len(tiles) / whole]
+            yield other, tiles
+
+
+def best_windows(
+    aam: AAM,
+    view: View,
+    size: float,
+    corners: list[tuple[float, float]],
+    angles: tuple[float, ...] | None,
+    followed: Sequence[np.ndarray],
+) -> np.ndarray:
+    """(W, 4) poses of the detector's best windows in these tiles, away from the `followed` poses."""
+    runner, detector = aam._current_runner(), aam.detector
+    factor = 2 ** max(0, int(size // _SCANNED_SIZE).bit_length())
+    images = runner.pack([to_pixels(view.pixels, factor, runner.colour)])
+    lattice = detector.lattice((1.0, 1.0), 1 / _TILE, 1 / _TILE, angles)
+    count, found = windows_to_fit(runner, detector, _WINDOWS), [np.zeros((0, 4))]
+    for corner in corners:
+        place = upload(torch.tensor([[_TILE * size, *corner]], dtype=torch.float32) / factor, aam.device)
+        with full_precision(aam.device):
+            scores, windows = (each[0].cpu() for each in detector(images, lattice, place[:, 0], place[:, 1:]))
+        windows = factor * windows[scores.topk(min(_SHORTLIST * (1 + len(followed)), len(scores))).indices]
+        poses = view.body.of_windows(windows.numpy().astype(float))
+        is_free = ((poses[:, :2] > 0) & (poses[:, :2] < view.sides)).all(1)
+        for pose in followed:
+            is_free &= view.body.radii(pose, poses) > 1
+        windows = windows[torch.from_numpy(is_free)][:_SHORTLIST]
+        repeated = is_near(windows, windows, _APART).triu(1).any(0).numpy()
+        found.append(poses[is_free][:_SHORTLIST][~repeated][:count])
+    return np.concatenate(found)
+
+
+def _step(view: View) -> int:
+    """Pixels between the thumbnail's samples."""
+    return max(1, min(math.ceil(max(view.sides) / (_CELLS * _SAMPLES)), *view.sides))
+
+
+def _tiles(wanted: np.ndarray, cell: int, size: float) -> list[tuple[float, float]]:
+    """The corners of tiles that hold the `wanted` cells, whose side is `cell` pixels."""
+    side, places = _TILE * size, np.argwhere(wanted)[:, ::-1] * cell
+    if not len(places):
+        return []
+    low, high = places.min(0), places.max(0) + cell
+    origin = (low + high - np.ceil((high - low) / side) * side) / 2
+    # A cell may be wider than a tile.
+    offsets = product(np.arange(min(cell, side) / 2, cell, side).tolist(), repeat=2)
+    indices = np.concatenate([(places + offset - origin) // side for offset in offsets])
+    return [tuple(corner) for corner in (origin + side * np.unique(indices, axis=0)).tolist()]

@@ -1,0 +1,28 @@
+"""Damping the jitter of tracked points."""
+
+import numpy as np
+
+from torchaam.inference.tracker.poses import as_complex, as_points
+
+SMOOTHING = 0.5
+_LEAST_GAIN = 0.1  # so that a still object's points settle on the mean of their fits
+
+
+def smoothed(
+    last: np.ndarray,  # (P, 2)
+    points: np.ndarray,  # (P, 2)
+    noise: np.ndarray,  # (P,): the length of a step that is as likely noise as movement
+) -> np.ndarray:
+    """Follow long steps at once and short ones slowly, so that the lag is always under half of `noise`.
+
+    The pose goes first: all landmarks vouch for it, and their own jitter is still damped while it moves.
+    """
+    old, new = as_complex(last), as_complex(points)
+    centred = old - old.mean()
+    carrying = centred * np.vdot(centred, new) / np.vdot(centred, centred) + new.mean() - old
+    old = old + carrying * _gain(np.abs(carrying).mean() / noise.mean())
+    return as_points(old + (new - old) * _gain(np.abs(new - old) / noise))
+
+
+def _gain(steps: np.ndarray) -> np.ndarray:  # in units of noise
+    return 1 - (1 - _LEAST_GAIN) * np.exp(-np.square(steps))

@@ -1,0 +1,128 @@
+"""What the tracker knows: this frame, the fits in it, and the objects of earlier frames."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from torchaam.inference.fit import Fit
+from torchaam.inference.tracker.appearance import Appearance, silhouette
+from torchaam.inference.tracker.motion import PULLED, ROUGH, SHARP, Motion
+from torchaam.inference.tracker.poses import Body, distance
+from torchaam.model.confidence import OK
+
+# Lengths are in object sizes. The values are tuned on benchmarks/tracking.py.
+CLEAR_FIT = 4.0  # the most log odds that one frame adds to a track's evidence, or takes from it
+_REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of something like the object
+_VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
+_CLEAR = 1.2  # from all others, at which an object's pixels are its own
+
+
+class View(NamedTuple):
+    """One frame."""
+
+    time: int  # its number
+    pixels: np.ndarray  # as the model reads them
+    colours: np.ndarray  # in colour if it has any, which may tell objects apart
+    body: Body
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def holds(self, points: np.ndarray) -> bool:  # (P, 2)
+        return bool(points.min() >= 0 and (points < self.sides).all())
+
+
+class Sighting(NamedTuple):
+    """One row of a `Fit`, on the CPU."""
+
+    points: np.ndarray  # (P, 2)
+    confidence: float
+    expected_error: np.ndarray  # (P,)
+    likelihood: np.ndarray  # (P,)
+    steps: np.ndarray  # (1 + stages, P, 2)
+    pose: np.ndarray  # (4,)
+    appearance: Appearance | None  # if it is ok
+
+    @property
+    def ok(self) -> bool:
+        return self.confidence >= OK
+
+    @property
+    def log_odds(self) -> float:
+        return math.log((self.confidence + 1e-9) / (1 + 1e-9 - self.confidence))
+
+
+def sightings_of(fit: Fit, view: View) -> list[Sighting]:
+    columns = fit.points, fit.confidence, fit.expected_error, fit.likelihood, fit.steps
+    points, confidence, *others = (column.cpu().numpy().astype(float) for column in columns)
+    poses = view.body.poses(points)
+    looks = [
+        Appearance.of(view.colours, own, pose[3]) if sure >= OK else None
+        for own, pose, sure in zip(points, poses, confidence)
+    ]
+    return list(map(Sighting, points, confidence.tolist(), *others, poses, looks))
+
+
+@dataclass(eq=False)
+class Track:
+    """An object that has been seen. Times are numbers of frames."""
+
+    number: int | None  # None while it is not reported: a bystander, or a newcomer that is not yet known
+    born: int
+    entry: np.ndarray  # (4,): its pose then
+    motion: Motion
+    points: np.ndarray  # (P, 2) at `motion.time`, as they were reported
+    appearance: Appearance
+    silhouette: np.ndarray
+    last_ok: int
+    evidence: float = 0.0  # the sum of its fits' log odds, until it is real
+    presence: float = 1.0  # the chance that it has not since come back under another number
+    is_other: bool = False
+
+    @classmethod
+    def begun(cls, number: int | None, sighting: Sighting, view: View) -> "Track":
+        time, points, pose = view.time, sighting.points, sighting.pose
+        looks = Appearance.of(view.colours, points, pose[3]), silhouette(view.colours, pose)
+        return cls(number, time, pose, Motion(time, pose), points, *looks, time)
+
+    @property
+    def is_real(self) -> bool:
+        return self.evidence >= _REAL
+
+    @property
+    def is_tentative(self) -> bool:
+        return self.number is None and not self.is_real
+
+    def is_followed(self, view: View) -> bool:
+        """Whether its motion still says where in the picture it is."""
+        if view.time - self.motion.time <= 1:
+            return True
+        x, y, _, size = self.motion.predicted(view.time)
+        beyond = max(-x, -y, x - view.sides[0], y - view.sides[1])
+        return beyond < size / 4 and self.motion.spread(view.time) < _VAGUE
+
+    def correct(self, view: View, sighting: Sighting, others: Iterable[np.ndarray]) -> None:
+        """Take in its sighting in this frame, where other objects have the poses `others`."""
+        pose, self.points = sighting.pose, sighting.points
+        is_clear = all(distance(pose, other) > _CLEAR * pose[3] for other in others)
+        if view.time > self.motion.time:
+            self.motion.correct(view.time, pose, SHARP if sighting.ok else ROUGH if is_clear else PULLED)
+        if not self.is_real:
+            self.evidence = max(self.evidence + min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT), 0.0)
+        if sighting.ok:
+            self.last_ok, self.presence = view.time, 1.0
+        if is_clear:
+            if sighting.appearance and view.time > self.born and view.holds(sighting.points):
+                self.appearance.add(sighting.appearance)
+            if sighting.ok or not self.evidence:
+                self.silhouette = silhouette(view.colours, pose)
+
+    def take_over(self, old: "Track") -> None:
+        """Go on as the lost track that this one has turned out to be."""
+        old.appearance.add(self.appearance)
+        self.number, self.born, self.entry, self.appearance = old.number, old.born, old.entry, old.appearance
+        self.evidence, self.is_other = self.evidence + old.evidence, old.is_other
