@@ -57,6 +57,11 @@ def errors(name: str, predicted: Tensor, truth: Tensor) -> Tensor:
     return score(predicted, labels, MEASURES[name]).mean_error
 
 
+def area_under_roc(scores: Tensor, positive: Tensor) -> float:
+    """The chance that a positive case scores higher than a negative one."""
+    return float((scores[positive][:, None] - scores[~positive]).sign().mean() + 1) / 2
+
+
 def rectangles(boxes: Tensor) -> list[Any]:
     import dlib
 

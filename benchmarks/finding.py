@@ -1,4 +1,4 @@
-"""Fitting with no box, detecting every face, and how well confidence and expected error are calibrated."""
+"""Fitting with no box, detecting every face, and what confidence makes of poor boxes and covers."""
 
 import argparse
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import SETS, errors, header, load, row, training_set
+from common import SETS, area_under_roc, errors, header, load, row, training_set
 from PIL import Image
 
 import torchaam
@@ -60,10 +60,9 @@ def separation(name: str, aam: AAM, data: Dataset) -> None:
     boxes = torch.cat([data.boxes, *(jittered_boxes(data.boxes, seed, 0.35, 0.35) for seed in range(2))])
     fit = aam.fit(data.images * 3, boxes=boxes)
     good = errors(name, fit.points, data.points.repeat(3, 1, 1)) <= 10
-    area = ((fit.confidence[good, None] - fit.confidence[~good]).sign().mean() + 1) / 2
     header(f"{name}, a third of the boxes given and the rest displaced", "")
     row("fits with an error over 10 %", f"{(~good).float().mean():.0%}")
-    row("AUROC of confidence", f"{area:.3f}")
+    row("AUROC of confidence", f"{area_under_roc(fit.confidence, good):.3f}")
     row("good fits that are `ok`", f"{fit.ok[good].float().mean():.1%}")
 
 
@@ -90,7 +89,6 @@ def main() -> None:
         "found with no box",
         "found on the canvas",
         "`ok`",
-        "expected / true error",
         "expected error rises, covered / not",
         "`ok` with no object",
     )
@@ -103,7 +101,6 @@ def main() -> None:
             found_share(name, aam, replace(test, boxes=None), boxed),
             found_share(name, aam, pasted(test), boxed),
             f"{fit.ok.float().mean():.1%}",
-            f"{fit.expected_error.mean() / (fit.points - test.points).norm(dim=2).mean():.2f}",
             covered_rise(aam, test),
             false_ok(aam, test, load("chest" if name == "wings" else "wings", "test")),
         )

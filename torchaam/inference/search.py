@@ -35,7 +35,7 @@ _USUAL_SURPRISE, _MOST_SURPRISE = 2.0, 6.0  # a pose counts against a fit from t
 _AGREEING = 0.12  # object sizes; fits that end closer than this support each other
 _RANK_PER_SUPPORT, _ODDS_PER_SUPPORT = 2.0, 3.0  # per log of their number: in choosing, and in the confidence
 _USUAL_SUPPORT, _USUAL_DEEP_SUPPORT = 6.5, 2.0  # the number that counts neither for a fit nor against it
-_HEAT = 3.0  # log odds by which another window's fit must be worse to be e times less likely the object
+_HEAT = 1.5  # log odds by which another window's fit must be worse to be e times less likely the object
 _STILL_LIKELY = 4.0  # by which a landmark's log odds may exceed those of its fit
 
 
