@@ -27,6 +27,7 @@ PROBE = """<script>addEventListener("load", () => {
     headline: all("#headlines b")[0].innerText,
     names: all("#landmarks td:nth-child(2)").map((cell) => cell.textContent),
     dots: all("#fits svg path:last-of-type").map((path) => path.getBoundingClientRect().width),
+    lines: all("#fits path.lines").length,
     overflow: document.documentElement.scrollWidth - innerWidth,
   });
 })</script>"""
@@ -47,7 +48,7 @@ def rendered(page, folder):
 
 
 def test_the_report_renders_in_a_browser(aam, test_faces, tmp_path):
-    data = replace(test_faces, names=[NAME, *test_faces.names[1:]])
+    data = replace(test_faces, names=[NAME, *test_faces.names[1:]], lines=[[0, 1], [1, 2]])
     fit = aam.fit(data.images, boxes=data.boxes)
     scores = score(fit.points, data, [NAME, 16])
     page, curve, overlays = write_report(tmp_path, aam, data, fit, scores, {})
@@ -58,6 +59,7 @@ def test_the_report_renders_in_a_browser(aam, test_faces, tmp_path):
     assert seen["names"][0] == data.names[scores.landmark_error.argmax()]
     assert NAME in seen["names"]
     assert len(seen["dots"]) == 12 and min(seen["dots"]) > 100
+    assert seen["lines"] == 24  # the labels' and the fit's, in each picture
     assert seen["overflow"] <= 0
 
 

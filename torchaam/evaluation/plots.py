@@ -10,7 +10,7 @@ from torch import Tensor
 from torchaam.evaluation.metrics import Scores, cumulative_curve
 from torchaam.model.confidence import OK
 from torchaam.viz.sheets import Sheet, plain
-from torchaam.viz.style import INK, MUTED
+from torchaam.viz.style import INK, MUTED, segments
 
 BLUE, GREY, RED, ORANGE = "#2563c9", "#9aa4b2", "#d9412f", "#e69f00"
 _NAMED = 70  # landmarks, at most, on an axis
@@ -68,10 +68,11 @@ def learning_curve(rows: list[tuple[int, dict[str, dict[str, Any]]]], unit: str)
     return figure
 
 
-def landmark_map(errors: Tensor, mean: Tensor, unit: str) -> Sheet:  # (P,), (P, 2)
+def landmark_map(errors: Tensor, mean: Tensor, lines: Any, unit: str) -> Sheet:  # (P,), (P, 2)
     """Each landmark's error as a colour, on the mean shape."""
     figure = Sheet((5.4, 3.7), dpi=150)
     axes, (x, y) = figure.add_axes((0.02, 0.03, 0.78, 0.94)), mean.T.numpy()
+    axes.plot(*segments(mean.numpy(), lines).T, color=GREY, lw=0.8, zorder=0)
     area = min(110, 4000 / len(mean))
     axes.scatter(x, y, area, "none", edgecolors=GREY, linewidths=0.5)  # so that unscored ones show too
     dots = axes.scatter(x, y, area, errors.numpy(), cmap="YlOrRd", edgecolors=INK, linewidths=0.3)

@@ -76,12 +76,13 @@ def write_report(
     ok, expected = confidence >= OK, _expected_error(fitted, scores)
     # A search has all but finished its fit before the stages that it records.
     stages = _stage_errors(data, fitted if boxed is None else boxed, scores)
-    examples = _examples(data, fitted, scores, data.lines or aam.lines)
+    lines = data.lines or aam.lines
+    examples = _examples(data, fitted, scores, lines)
     compared = expected.isfinite() & scores.mean_error_px.isfinite()
     charts = {
         "curve": plots.error_curve(scores, stages[0], boxed_scores),
         "stages": plots.stage_errors(stages, scores.unit),
-        "landmarks": plots.landmark_map(scores.landmark_error, aam.shape.mean.cpu(), scores.unit),
+        "landmarks": plots.landmark_map(scores.landmark_error, aam.shape.mean.cpu(), lines, scores.unit),
         "confidence": plots.confidence_plot(confidence, scores.mean_error, scores.unit, scores.threshold),
         "expected": plots.expected_plot(expected, scores.mean_error_px, ok),
     }
