@@ -1,6 +1,8 @@
 """A small project on generated faces, a server for it, and a person at its page."""
 
+import errno
 import json
+import os
 import re
 import subprocess
 import sys
@@ -14,8 +16,10 @@ import numpy as np
 from PIL import Image
 
 import torchaam
+from torchaam.annotate.learning.jobs import Setup
 from torchaam.annotate.project.project import Project
 from torchaam.annotate.server import Server
+from torchaam.training.config import config_as_dict, model_config
 
 ROOT = Path(__file__).parents[2]
 KEPT = [36, 45, 30, 48, 54, 8]
@@ -88,3 +92,24 @@ def command(*settings, cwd):
             yield process, next(filter(None, lines))[0]
         finally:
             process.kill()
+
+
+def small_setup(**settings):
+    """The default preset on few samples."""
+    return Setup(
+        config_as_dict(model_config("standard", perturbations=40, adapt=False)), device="cpu", **settings
+    )
+
+
+@contextmanager
+def full_disk(monkeypatch):
+    """Writing a file stops half way."""
+
+    def write_half(path, content):
+        with open(path, "wb") as file:
+            file.write(content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", write_half)
+        yield

@@ -7,15 +7,14 @@ from typing import Any
 
 from torchaam.annotate.project import labels_file
 from torchaam.annotate.project.frames import extract_frames, frames_folder
-from torchaam.annotate.project.importing import import_labels, own_labels_file
+from torchaam.annotate.project.images import fingerprint
+from torchaam.annotate.project.importing import import_labels, own_labels_file, read_labels
 from torchaam.annotate.project.predictions import Prediction
 from torchaam.annotate.project.project import Project
 from torchaam.annotate.project.store import SUFFIX
-from torchaam.data.formats.text import read_json
 from torchaam.data.images import IMAGE_SUFFIXES
 from torchaam.data.images.finding import find_images, is_image_file
-from torchaam.data.loading import load_dataset
-from torchaam.data.paths import PathLike, common_folder, some, suffix_of
+from torchaam.data.paths import PathLike, common_folder, seen_from, some, suffix_of
 from torchaam.errors import InputError
 
 FRAMES = 1000  # of a video: far more than anyone labels, and about half a gigabyte in full HD
@@ -50,27 +49,33 @@ def open_project(
         source = source or given
     if images is not None and _is_video(images):
         images = _frames(Path(images).expanduser(), own, frames, predictions or [], progress, notes)
-    is_new = not own.with_suffix(SUFFIX).exists()
-    if images is not None and is_new:
-        find_images(images, quiet=True)  # a mistyped folder leaves no project behind
-    names = _names_alone(source) if source else None
-    data = None
-    if source and names is None and (is_new or own == given):
-        options: dict[str, Any] = {"images": images, "skip_missing": True, "curves": True} | loading
-        data = load_dataset(source, **options)
-    if images is None and is_new:
-        images = _folder_of(own, [] if data is None else data.paths)
+    labelled = None
+    if not own.with_suffix(SUFFIX).exists():  # whatever is wrong with the input leaves no project behind
+        if images is not None:
+            find_images(images, quiet=True)
+        labelled = read_labels(source, images, loading) if source else None
+        images = images or _folder_of(own, [] if labelled is None else labelled.paths)
     project = Project(own, images)
     try:
         project.notes.extend(notes)
-        if data is not None:
-            import_labels(project, data)
-        elif names and not project.scheme.ids:
-            project.set_scheme(project.scheme.with_landmarks(names))
+        # Only once: by the next start, another image may have taken the name of one of theirs.
+        done, mark = project.settings.get("imported", []), _mark_of(source, project)
+        if source and mark not in done:
+            import_labels(project, labelled or read_labels(source, project.images.source, loading))
+            project.remember(imported=[*done, mark])
     except BaseException:
         project.close()
         raise
     return project
+
+
+def _mark_of(source: Any, project: Project) -> list[str]:
+    """What tells a source of labels from others: a file's contents, or a folder's place."""
+    paths = map(os.path.expanduser, source if isinstance(source, list | tuple) else filter(None, [source]))
+    return [
+        fingerprint(path) if os.path.isfile(path) else seen_from(project.labels.parent, path)
+        for path in paths
+    ]
 
 
 def _is_video(images: PathLike) -> bool:
@@ -93,19 +98,6 @@ def _frames(
         notes.append(f"These frames of {video.name} are damaged, and left out: {some(damaged, 10)}")
     predictions[:] = [each._replace(image=f"{folder}/{each.image:0>6}") for each in predictions]
     return frames_folder(labels)
-
-
-def _names_alone(source: Any) -> list[str] | None:
-    """The landmarks of a COCO file in which nothing is labelled yet, which is no dataset. Else None."""
-    if not isinstance(source, str | os.PathLike) or suffix_of(source) != ".json":
-        return None
-    with read_json(Path(source), "a COCO keypoints file") as document:
-        if not isinstance(document, dict) or any(
-            any(each.get("keypoints") or ()) for each in document["annotations"]
-        ):
-            return None
-        lists = (category.get("keypoints") for category in document.get("categories") or ())
-        return [str(name) for name in next(filter(None, lists), [])]
 
 
 def _folder_of(labels: Path, paths: Sequence[Path]) -> str:

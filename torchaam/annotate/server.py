@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import mimetypes
 import os
 import secrets
@@ -26,6 +27,7 @@ from torchaam.annotate.project.project import ConflictError
 from torchaam.annotate.session import Session
 from torchaam.errors import InputError
 
+_log = logging.getLogger("torchaam")
 _PAGE = Path(__file__).with_name("page")
 _LARGEST = 32 * 2**20  # bytes of a request: hundreds of objects with 1,000 landmarks each
 
@@ -97,6 +99,7 @@ def _answer(method: Callable[..., Any], body: bytearray) -> Response:
     except OSError as error:
         return _json({"problem": error.strerror or str(error)}, 507)
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        _log.warning("A request was not understood", exc_info=True)
         return _json({"problem": f"the request is not understood ({type(error).__name__}: {error})"}, 400)
     if not isinstance(result, np.ndarray):
         return _json(result)

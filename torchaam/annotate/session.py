@@ -49,13 +49,12 @@ class Session:
         if setup.checkpoint:
             aam = AAM.load(setup.checkpoint, "cpu")
             given = Model(aam, self._ids_for(aam.names, aam.lines, setup.checkpoint))
-        self._predictions = by_image(list(predictions), project.images) if predictions else {}
+        # By image, the least confident first: the objects that a run found, and their confidence.
+        self._reviewed: dict[str, list[tuple[Shape, float]]] = {}
+        self._predicted: dict[str, str] = {}  # their statuses
+        self._has_checkpoint = given is not None
         if predictions:
-            self._predicted_ids = self._ids_for(numbered(len(predictions[0].table)), [], "the predictions")
-            if not self._predictions:
-                raise InputError(
-                    f"the predictions are for other images than those in {project.images.source}"
-                )
+            self._review(predictions)
         self.learner = Learner(project, setup, given)
         self._statuses: tuple[Any, dict[str, str]] = None, {}
         self._finished: dict[str, tuple[Entry, tuple[int, ...], bool]] = {}
@@ -82,11 +81,7 @@ class Session:
             return [
                 self.refit(name, shape) if model and _lacks(shape, model) else shape for shape in entry.shapes
             ]
-        if name in self._predictions:
-            shapes = [each.shape(self._predicted_ids) for each in self._predictions[name]]
-            if shapes := [shape for shape in shapes if shape.to_json()["points"]]:
-                return shapes
-        return self.find(name)
+        return [shape for shape, _ in self._reviewed.get(name, ())] or self.find(name)
 
     def find(self, name: str, besides: Sequence[Shape] | None = None) -> list[Shape]:
         """The model's suggestions for an image; or all the objects that it finds `besides` those."""
@@ -103,7 +98,10 @@ class Session:
 
     def refit(self, name: str, shape: Shape, moved: int | None = None) -> Shape:
         """Once the landmark `moved` is let go: fit the free points again, and even the curves."""
-        if (model := self.learner.model) is not None:
+        model = self.learner.model
+        # One correction must not trade a run's whole fit for that of a model which has seen a few labels.
+        keeps_fit = moved is not None and name in self._reviewed and not self._has_checkpoint
+        if model is not None and (not keeps_fit or _lacks(shape, model)):
             shape = model.refit(self.project.images.path(name), self.pixels, shape)
         return evened(shape, self.project.scheme, moved)
 
@@ -111,14 +109,10 @@ class Session:
         """One of `STATUSES` for each image, in their order."""
         revision = self.revision
         if self._statuses[0] != revision:
-            predicted = {
-                name: survey.SUGGESTED if all(each.ok for each in found) else survey.DOUBTFUL
-                for name, found in self._predictions.items()
-            }
             verdicts = self.learner.verdicts
             unread = {name: verdict for name, verdict in verdicts.items() if verdict == survey.UNREADABLE}
             own = {name: status for name, e in self.project.entries.items() if (status := self._status(e))}
-            known = verdicts | predicted | unread | own | dict.fromkeys(self.mistakes(), "suspect")
+            known = verdicts | self._predicted | unread | own | dict.fromkeys(self.mistakes(), "suspect")
             self._statuses = revision, {name: known.get(name, "new") for name in self.project.images.names}
         return self._statuses[1]
 
@@ -134,7 +128,7 @@ class Session:
     def upcoming(self, count: int = 20) -> list[str]:
         """The images to do next: a run's least confident ones, or else those that would teach most."""
         statuses = self.statuses()
-        candidates = (name for each in (self._predictions, self.learner.queue, statuses) for name in each)
+        candidates = (name for each in (self._predicted, self.learner.queue, statuses) for name in each)
         to_do = (name for name in candidates if statuses.get(name) in _TO_DO)
         return list(dict.fromkeys(islice(to_do, 3 * count)))[:count]  # each may come from all three
 
@@ -143,7 +137,7 @@ class Session:
     ) -> None:
         """Begin to save the model and the results in `folder`. `learner.export` tells how that goes."""
         self.learner.start_export(
-            Order.of(self.project, Path(folder).absolute(), formats, fit_rest, measures)
+            Order.of(self.project, Path(folder).absolute(), formats, fit_rest, measures, self._reviewed)
         )
 
     def _status(self, entry: Entry) -> str | None:
@@ -157,6 +151,16 @@ class Session:
                 all(each.is_finished(ids) for each in entry.shapes),
             )
         return None if not entry.shapes else "done" if known[2] else "draft"
+
+    def _review(self, predictions: Sequence[Prediction]) -> None:
+        images = self.project.images
+        if not (found := by_image(predictions, images)):
+            raise InputError(f"the predictions are for other images than those in {images.source}")
+        ids = self._ids_for(numbered(len(predictions[0].table)), [], "the predictions")
+        for name, objects in found.items():
+            fits = [each for each in objects if not np.isnan(each.table[:, 0]).all()]
+            self._reviewed[name] = [(Shape(ids, each.table), each.confidence) for each in fits]
+            self._predicted[name] = survey.SUGGESTED if all(each.ok for each in objects) else survey.DOUBTFUL
 
     def _ids_for(self, names: list[str], lines: list[list[int]], source: str) -> tuple[int, ...]:
         """The project's landmarks for those of a model or of predictions; a new project takes them over.

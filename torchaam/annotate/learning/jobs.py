@@ -79,9 +79,10 @@ class Jobs:
         )
         error = None if aam.held_out_error is None else aam.held_out_error.mean().item()
         size = (box_sizes(tight_boxes(own.data.points)) * factors).median().item()
-        if self._is_given_better(own, error):
+        given_error = self._error_of_given(own)
+        if given_error is not None and (error is None or given_error <= error):
             self._model = self._given
-            return Trained(None, error, size)
+            return Trained(None, given_error, size)
         self._model = Model(aam, own.ids, own.image_count, len(own) > 1.5 * own.image_count)
         on_cpu = aam if aam.device.type == "cpu" else copy.deepcopy(aam).cpu()
         return Trained(replace(self._model, aam=on_cpu), error, size)
@@ -136,17 +137,17 @@ class Jobs:
         samples = max(min(_QUICK_SAMPLES, _QUICK_POINTS / len(examples.ids)), _LEAST_SAMPLES)
         model = "standard" if self._config.backbones else self._setup.model
         kept = {"mirror": self._config.mirror, "rotation": self._config.rotation}
-        return {"model": model, "perturbations": max(2, math.ceil(samples / len(examples))), **kept}
+        each, full = max(2, math.ceil(samples / len(examples))), self._config.perturbations
+        return {"model": model, "perturbations": each if full == "auto" else min(each, full), **kept}
 
-    def _is_given_better(self, examples: Examples, held_out_error: float | None) -> bool:
+    def _error_of_given(self, examples: Examples) -> float | None:
+        """The checkpoint's, measured like a held-out one; None if it lacks one of the landmarks."""
         if self._given is None or not set(examples.ids) <= set(self._given.ids):
-            return False
-        if held_out_error is None:
-            return True
+            return None
         data, places = examples.data, [self._given.ids.index(each) for each in examples.ids]
         fits = self._given.aam.fit(data.images, start_boxes(data, "perturbed", 0)).points[:, places].cpu()
         misses = (fits - data.points).norm(dim=2) / box_sizes(tight_boxes(data.points))[:, None]
-        return bool(torch.nanmean(misses) <= held_out_error)
+        return torch.nanmean(misses).item()
 
     def _progress(self, what: str, done: int, total: int) -> None:
         if self.is_wanted_elsewhere():

@@ -1,5 +1,6 @@
 """Deciding what to work on in the background, and keeping what came of it."""
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from torchaam.annotate.project.project import Project
 from torchaam.errors import InputError
 from torchaam.training.config import model_config
 
+_log = logging.getLogger("torchaam")
 _QUICK_IMAGES = 100  # beyond so many, one more label matters too little to hurry for it
 _MOST_IMAGES = 1000  # that train a model in the loop; the one that is saved learns from all
 _CHECKED_FROM = 6  # images, so that each fold's model has a few to learn from
@@ -75,7 +77,7 @@ class Learner:
     def cancel_export(self) -> None:
         with self._changed:
             if self._order is not None:
-                self._order, self.export = None, None
+                self._end_export(self._order, None)
                 self._worker.interrupt()
 
     def close(self) -> None:
@@ -125,8 +127,12 @@ class Learner:
             step()
         except Interrupted:
             self._plan.insert(0, step)
-        except (InputError, WorkerError, OSError) as error:
+        except Exception as error:  # labelling goes on without a model, and the page says why
             self.problem, self._plan = str(error), []
+            if not isinstance(error, InputError | WorkerError | OSError):
+                _log.exception("Training failed")
+            if not self._worker.is_alive and self._order is not None:
+                self._end_export(self._order, {"state": "failed", "problem": str(error)})
 
     def _call(self, what: str, job: str, *arguments: Any, may_interrupt: bool = True) -> Any:
         def started() -> None:
@@ -187,16 +193,16 @@ class Learner:
                 self._project.remember(errors=sorted((history | {count: trained.error}).items()))
 
     def _check(self, examples: Examples) -> None:
-        self.mistakes = self._call("Checking the labels", "check", examples)
+        self.mistakes = self._call("Checking labels", "check", examples)
         self.revision += 1
 
     def _survey(self, once: bool = False) -> None:
         entries, total = self._project.entries, len(self._project.images.names)
         labelled = {name for name, entry in entries.items() if entry.accepted}
         skipped = {name for name, entry in entries.items() if entry.skipped}
-        verdicts, queue, left = self._call("Looking through the images", "survey", labelled, skipped)
+        verdicts, queue, left = self._call("Ranking images", "survey", labelled, skipped)
         self.verdicts, self.queue = self.verdicts | verdicts, self.queue if queue is None else queue
-        self.activity = "Looking through the images", total - left, total
+        self.activity = "Ranking images", total - left, total
         self.revision += 1
         if left and not once:
             self._plan.insert(0, self._survey)
@@ -208,8 +214,11 @@ class Learner:
             outcome = {"state": "done"} | self._call("", "export", *ordered, may_interrupt=False)
         except (Interrupted, InputError, WorkerError, OSError) as error:
             outcome = {"state": "failed", "problem": str(error)}
+        self._end_export(ordered, outcome)
+
+    def _end_export(self, ordered: tuple[Order, Examples], outcome: dict[str, Any] | None) -> None:
         with suppress(OSError):  # it is removed only if it is empty
             ordered[0].folder.rmdir()
         with self._changed:
             if self._order is ordered:
-                self._order, self.export = None, outcome | {"folder": str(ordered[0].folder)}
+                self._order, self.export = None, outcome and outcome | {"folder": str(ordered[0].folder)}

@@ -55,13 +55,12 @@ class Model:
         return [shape for shape, row in zip(found, overlaps(new, old)) if not (row > _SAME_OBJECT).any()]
 
     def refit(self, path: str, pixels: PixelCache, shape: Shape) -> Shape:
-        """Fit the points that are not a person's to the image. It takes two points to start from."""
+        """Fit the points that are not a person's to the image."""
         rows = shape.rows(self.ids)
         free, points = rows[:, MARK] < PLACED, rows[:, XY]
-        known = points[~np.isnan(points[:, 0])]
-        if not free.any() or len(known) < 2 or np.ptp(known, axis=0).max() < 1:
+        if not free.any() or not can_start(points):
             return shape
-        rows[free] = self._fitted(path, pixels, points, _pins(rows))[free]
+        rows[free] = self._fitted(path, pixels, points, pins_of(rows))[free]
         return shape.with_rows(self.ids, rows)
 
     def follow(self, shape: Shape, landmark: int, position: Sequence[float]) -> Shape:
@@ -70,7 +69,7 @@ class Model:
         points, free = rows[:, XY], (rows[:, MARK] < PLACED) & ~np.isnan(rows[:, 0])
         if landmark not in self.ids or not free.any() or np.isnan(points[:, 0]).mean() > 0.5:
             return shape
-        pins, errors = _pins(rows), rows[:, ERROR]
+        pins, errors = pins_of(rows), rows[:, ERROR]
         pins[self.ids.index(landmark)] = position
         typical = np.median(errors[errors > 0]) if (errors > 0).any() else 1.0
         start = self.aam.shape.complete(torch.from_numpy(points[None]).float())
@@ -96,6 +95,12 @@ def tables_of(fit: Fit, shrink: int) -> np.ndarray:
     return torch.stack([column.cpu().double() for column in columns], 2).numpy().round(2)
 
 
-def _pins(rows: np.ndarray) -> np.ndarray:  # (P, 4) -> (P, 2)
+def can_start(points: np.ndarray) -> bool:  # (P, 2)
+    """Whether a fit can start from them, which takes two that lie apart."""
+    known = points[~np.isnan(points[:, 0])]
+    return len(known) > 1 and bool(np.ptp(known, axis=0).max() >= 1)
+
+
+def pins_of(rows: np.ndarray) -> np.ndarray:  # (P, 4) -> (P, 2)
     """A hidden point stays where it is, but is only a guess, so it pulls no other."""
     return np.where(rows[:, MARK, None] == PLACED, rows[:, XY], np.nan)

@@ -1,6 +1,6 @@
 """The end of a project: the final model, its fits of the other images, and the files of both."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 
 from torchaam.annotate.learning.examples import Examples
-from torchaam.annotate.learning.model import Model
+from torchaam.annotate.learning.model import Model, can_start, pins_of, tables_of
 from torchaam.annotate.project.curves import evened
 from torchaam.annotate.project.project import Project
 from torchaam.annotate.project.scheme import Scheme
-from torchaam.annotate.project.shape import MARK, PLACED, XY, Shape
+from torchaam.annotate.project.shape import ERROR, MARK, PLACED, XY, Shape
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats.record import Extras
 from torchaam.data.images import read_header
@@ -40,6 +40,7 @@ class Unlabelled(NamedTuple):
     path: str
     drafts: list[Shape]  # the objects in which a person has placed points
     scale: float | None
+    reviewed: Sequence[tuple[Shape, float]]  # the fits of a run under review, with their confidence
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,13 @@ class Order:
 
     @classmethod
     def of(
-        cls, project: Project, folder: Path, formats: Sequence[str], fit_rest: bool, measures: bool
+        cls,
+        project: Project,
+        folder: Path,
+        formats: Sequence[str],
+        fit_rest: bool,
+        measures: bool,
+        reviewed: Mapping[str, Sequence[tuple[Shape, float]]],
     ) -> Self:
         if unknown := set(formats) - set(available_formats()):
             raise InputError(
@@ -64,10 +71,10 @@ class Order:
         rest = []
         for name, path in project.images.paths.items() if fit_rest else ():
             if (entry := project.entries.get(name)) is None:
-                rest.append(Unlabelled(path, [], None))
+                rest.append(Unlabelled(path, [], None, reviewed.get(name, ())))
             elif not (entry.accepted or entry.skipped):
                 drafts = [shape for shape in entry.shapes if (shape.table[:, MARK] >= PLACED).any()]
-                rest.append(Unlabelled(path, drafts, entry.scale))
+                rest.append(Unlabelled(path, drafts, entry.scale, reviewed.get(name, ())))
         return cls(folder, formats, measures, project.scheme, Examples.of(project, every_landmark=True), rest)
 
 
@@ -113,43 +120,46 @@ def _label_rows(data: Dataset) -> list[_Row]:
 
 
 def _fitted_rows(images: list[Unlabelled], model: Model, scheme: Scheme) -> list[_Row]:
-    plain = [] if model.finds_several else [image for image in images if not image.drafts]
-    batch = model.aam.fit([image.path for image in plain], skip_unreadable=True)
-    in_batch, rows = {image.path: row for row, image in enumerate(plain)}, []
+    plain = [image.path for image in images if not (model.finds_several or image.drafts or image.reviewed)]
+    batch = model.aam.fit(plain, skip_unreadable=True)
+    found = _found(batch, model)
+    in_batch = {path: [found[row]] for row, path in enumerate(plain) if row not in batch.problems}
+    rows = []
     for image in images:
+        path = Path(image.path)
         try:
-            row = in_batch.get(image.path)
-            if row in batch.problems:
-                raise InputError(batch.problems[row])
-            scale = image.scale or read_header(image.path).scale or scheme.scale or np.nan
-            found = _fitted_alone(image, model) if row is None else [(batch, row, Shape())]
+            scale = image.scale or read_header(path).scale or scheme.scale or np.nan
+            objects = in_batch.get(image.path) or _fitted_alone(image, model)
         except InputError as error:
-            points, hidden = Shape().labels(scheme.ids)
-            rows.append(_Row(Path(image.path), points, hidden, np.nan, 0, np.nan, 0, str(error)))
+            rows.append(_Row(path, *Shape().labels(scheme.ids), np.nan, 0, np.nan, 0, str(error)))
             continue
-        for fit, at, draft in found:
-            table = draft.rows(model.ids)
-            free = table[:, MARK] < PLACED
-            table[free, XY] = fit.points[at].cpu().numpy()[free]
-            shape = evened(draft.with_rows(model.ids, table), scheme)
-            quality = fit.confidence[at].item(), fit.expected_error[at].mean().item()
-            points, hidden = shape.rows(scheme.ids)[:, XY], shape.labels(scheme.ids)[1]
-            rows.append(_Row(Path(image.path), points, hidden, scale, *quality, 0))
+        for shape, confidence in objects:
+            table, errors = evened(shape, scheme).rows(scheme.ids), shape.table[:, ERROR]
+            error_px = np.nanmean(errors) if np.isfinite(errors).any() else np.nan
+            rows.append(_Row(path, table[:, XY], shape.labels(scheme.ids)[1], scale, confidence, error_px, 0))
     return rows
 
 
-def _fitted_alone(image: Unlabelled, model: Model) -> list[tuple[Fit, int, Shape]]:
-    """Each object as a fit, its row there, and the draft whose points it holds on to."""
+def _fitted_alone(image: Unlabelled, model: Model) -> Sequence[tuple[Shape, float]]:
+    """A draft keeps the points that a person placed, and a run's fits stand where nobody has touched them."""
     if not image.drafts:
-        fit = model.aam.detect(image.path)
-        fit = fit if len(fit) else model.aam.fit([image.path])
-        return [(fit, row, Shape()) for row in range(len(fit))]
-    found = []
+        found = image.reviewed or (model.finds_several and _found(model.aam.detect(image.path), model))
+        return found or _found(model.aam.fit([image.path]), model)
+    objects = []
     for draft in image.drafts:
-        points, pins = draft.rows(model.ids)[:, XY], draft.labels(model.ids)[0]
-        start = points if len(np.unique(points[~np.isnan(points[:, 0])], axis=0)) > 1 else None
-        found.append((model.aam.fit([image.path], points=start, pinned=pins), 0, draft))
-    return found
+        rows = draft.rows(model.ids)
+        start = rows[:, XY] if can_start(rows[:, XY]) else None
+        fit = model.aam.fit([image.path], points=start, pinned=pins_of(rows))
+        free = rows[:, MARK] < PLACED
+        rows[free] = tables_of(fit, 1)[0, free]
+        objects.append((draft.with_rows(model.ids, rows), fit.confidence.item()))
+    return objects
+
+
+def _found(fit: Fit, model: Model) -> list[tuple[Shape, float]]:
+    return [
+        (Shape(model.ids, table), each) for table, each in zip(tables_of(fit, 1), fit.confidence.tolist())
+    ]
 
 
 def _write_rows(rows: list[_Row], order: Order, model: Model) -> list[Path]:

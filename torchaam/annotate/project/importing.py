@@ -5,6 +5,9 @@ import os
 from collections import defaultdict
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from torchaam.annotate.project import labels_file
 from torchaam.annotate.project.project import Project
@@ -13,7 +16,9 @@ from torchaam.annotate.project.shape import Shape
 from torchaam.annotate.project.store import SUFFIX
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats.record import numbered
-from torchaam.data.paths import some
+from torchaam.data.formats.text import read_json
+from torchaam.data.loading import load_dataset
+from torchaam.data.paths import PathLike, some, suffix_of
 from torchaam.errors import InputError
 
 _OWN = ".torchaam.json"
@@ -35,6 +40,20 @@ def own_labels_file(labels: Path) -> Path:
             raise
     labels = Path(os.path.abspath(labels))
     return own_labels_file(labels.with_name((labels.name if labels.is_dir() else labels.stem) + _OWN))
+
+
+def read_labels(source: Any, images: PathLike | None, loading: dict[str, Any]) -> Dataset:
+    """As `load_dataset`, but a COCO file in which nothing is labelled yet gives its landmarks."""
+    if isinstance(source, str | os.PathLike) and suffix_of(source) == ".json":
+        with read_json(Path(source).expanduser(), "a COCO keypoints file") as document:
+            if isinstance(document, dict) and not any(
+                any(each.get("keypoints") or ()) for each in document["annotations"]
+            ):
+                lists = (category.get("keypoints") for category in document.get("categories") or ())
+                names = [str(name) for name in next(filter(None, lists), [])]
+                return Dataset([], torch.zeros(0, len(names), 2), names)
+    defaults: dict[str, Any] = {"skip_missing": True, "curves": True}
+    return load_dataset(source, images=images, **defaults | loading)
 
 
 def import_labels(project: Project, data: Dataset) -> None:

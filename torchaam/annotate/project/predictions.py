@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchaam.annotate.project.images import ImageList
-from torchaam.annotate.project.shape import DOUBTFUL, SUGGESTED, Shape
+from torchaam.annotate.project.shape import DOUBTFUL, SUGGESTED
 from torchaam.data.formats import plain_csv
 from torchaam.data.formats.csv_columns import is_header
 from torchaam.data.formats.record import LIKELY
@@ -26,9 +26,6 @@ class Prediction(NamedTuple):
     table: np.ndarray  # (P, 4), as a `Shape` has it
     confidence: float
     ok: bool
-
-    def shape(self, ids: Sequence[int]) -> Shape:
-        return Shape(tuple(ids), self.table)
 
 
 def predictions_file(path: Path) -> Path | None:
@@ -66,7 +63,7 @@ def read_predictions(path: Path) -> list[Prediction]:
     return found
 
 
-def by_image(predictions: list[Prediction], images: ImageList) -> dict[str, list[Prediction]]:
+def by_image(predictions: Sequence[Prediction], images: ImageList) -> dict[str, list[Prediction]]:
     """By the name of their image, the least confident first. Those of other images are left out."""
     matches = match_names([each.image for each in predictions], images.paths.values())
     found = defaultdict(list)

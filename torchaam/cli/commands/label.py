@@ -5,10 +5,8 @@ import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import torch
-import yaml
 
 from torchaam.annotate.demo import demo_project
 from torchaam.annotate.learning.jobs import Setup
@@ -21,7 +19,6 @@ from torchaam.cli.console import progress_bar, say
 from torchaam.cli.datasets import loading_options
 from torchaam.cli.results import RUNS, fresh_folder
 from torchaam.cli.settings import Settings, check_number
-from torchaam.data.formats.text import read_text
 from torchaam.data.paths import common_folder
 from torchaam.errors import InputError
 from torchaam.ops.devices import resolve_device
@@ -35,6 +32,8 @@ def run(settings: Settings) -> int:
     check_number("frames", settings.frames, 1, 1_000_000, whole=True)
     check_number("port", settings.port, 1024, 65_535, whole=True)
     device, out = str(resolve_device(str(settings.device))), Path(settings.out or RUNS).absolute()
+    if settings.checkpoint:
+        os.stat(settings.checkpoint)
     predictions = _predictions(settings)
     setup = Setup(settings.model, settings.checkpoint, device, settings.threads)
     with _project(settings, predictions, out) as project, Session(project, setup, predictions) as session:
@@ -55,7 +54,7 @@ def run(settings: Settings) -> int:
 
 
 def _predictions(settings: Settings) -> list[Prediction]:
-    """Read any predictions, and fill in the settings that their run can tell."""
+    """Read any predictions, which also tell where the images are."""
     for holder, key in ((vars(settings), "labels"), (settings.data, "path")):
         # Fits are never labels until a person accepts them, whichever setting names them.
         if (
@@ -66,29 +65,12 @@ def _predictions(settings: Settings) -> list[Prediction]:
             settings.predictions, holder[key] = holder[key], None
     if not settings.predictions:
         return []
-    predictions, file = (
-        read_predictions(Path(settings.predictions)),
-        predictions_file(Path(settings.predictions)),
-    )
-    assert file is not None
-    earlier = _settings_in(file.parent)
-    if settings.checkpoint is None:
-        candidates = earlier.get("checkpoint"), file.with_name("model.safetensors")
-        settings.checkpoint = next((str(each) for each in candidates if each and os.path.isfile(each)), None)
+    predictions = read_predictions(Path(settings.predictions))
     if settings.images is None:
-        is_video = predictions[0].image.isdecimal()
-        settings.images = earlier.get("video") if is_video else common_folder(p.image for p in predictions)
-        if not settings.images or not os.path.exists(settings.images):
-            raise InputError(f"{file}: its images are not found; images= must say where they are")
+        settings.images = common_folder(each.image for each in predictions)
+        if predictions[0].image.isdecimal() or not os.path.isdir(settings.images):
+            raise InputError(f"{settings.predictions}: images= must name the images or the video of this run")
     return predictions
-
-
-def _settings_in(folder: Path) -> dict[str, Any]:
-    for file in (folder / "predict.yaml", folder / "track.yaml"):
-        with suppress(InputError, yaml.YAMLError):
-            if isinstance(found := yaml.safe_load(read_text(file)), dict):
-                return found
-    return {}
 
 
 def _project(settings: Settings, predictions: list[Prediction], out: Path) -> Project:

@@ -3,7 +3,7 @@
 import { loadPicture } from "../canvas/picture.js";
 import { fit } from "../canvas/view.js";
 import { counted } from "../core/dom.js";
-import { edit, restore, steps } from "../core/editing.js";
+import { edit, forgetSteps, restore, steps } from "../core/editing.js";
 import { chooseNext, counts, listInputs } from "../core/listing.js";
 import { toast } from "../core/notices.js";
 import { revisions, waitingFor } from "../core/saving.js";
@@ -35,7 +35,10 @@ export async function open(name) {
     if (request !== latest) return false;
     const isSame = name === state.image?.name;
     const object = isSame && state.object < image.contents?.shapes.length ? state.object : 0;
-    if (!waitingFor(name) && image.contents) revisions.set(name, image.revision);
+    if (!waitingFor(name) && image.contents) {
+      if (image.revision !== revisions.get(name)) forgetSteps(name);
+      revisions.set(name, image.revision);
+    }
     set({ image, object, isArmed: false, ...(isSame ? {} : { selected: null, next: null }) });
     if (!isSame) fit();
     return true;

@@ -25,12 +25,12 @@ const AFTER_NUDGES_MS = 350;
 const OUTSIDE = 0.1; // of the image's sides: how far beyond its edge a point may be put
 let [refitting, nudgeTimer] = [null, null];
 
-// Puts a point in a shape that is being edited. A hidden one stays hidden.
+// Puts a point in a shape that is being edited. One that is hidden at a position stays hidden.
 export function put(shape, id, { x, y }) {
   const [height, width] = state.image.size;
   const within = (value, side) =>
     Math.round(100 * clamp(value, -OUTSIDE * side, (1 + OUTSIDE) * side - 1)) / 100;
-  const { mark, error = null } = shape.points[id] ?? {};
+  const { mark, error = null } = hasPosition(shape.points[id]) ? shape.points[id] : {};
   shape.points[id] = {
     x: within(x, width),
     y: within(y, height),

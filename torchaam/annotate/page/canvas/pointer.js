@@ -2,6 +2,7 @@
 
 import { $, clamp } from "../core/dom.js";
 import { canEdit } from "../core/editing.js";
+import { toast } from "../core/notices.js";
 import { distance } from "../core/shapes.js";
 import { set, state } from "../core/state.js";
 import { activeTool } from "../tools/tools.js";
@@ -19,10 +20,11 @@ export function startPointer() {
   const canvas = $("canvas");
   canvas.onpointerdown = (event) => {
     if (press) return;
+    toast("");
     canvas.setPointerCapture(event.pointerId);
     const start = placeOf(event);
     const isForTool = event.button === 0 && !held.space && canEdit();
-    press = { start, last: start, button: event.button, isForTool, drag: null, id: event.pointerId };
+    press = { start, last: event, button: event.button, isForTool, drag: null, id: event.pointerId };
     if (event.button === MIDDLE) event.preventDefault();
   };
   canvas.onpointermove = (event) => {
@@ -31,8 +33,8 @@ export function startPointer() {
     if (press?.id !== event.pointerId || (!press.drag && distance(place, press.start) < SLOP)) return;
     press.drag ??=
       (press.isForTool && activeTool().drag?.(toImage(press.start), event)) || viewDrag(press.button);
-    press.drag.move({ x: place.x - press.last.x, y: place.y - press.last.y }, event);
-    press.last = place;
+    press.drag.move({ x: event.clientX - press.last.clientX, y: event.clientY - press.last.clientY }, event);
+    press.last = event;
   };
   canvas.onpointerup = canvas.onpointercancel = (event) => {
     if (press?.id !== event.pointerId) return;

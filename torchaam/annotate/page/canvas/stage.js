@@ -1,19 +1,27 @@
 // Drawing the open image with its objects, the loupe and the scale bar.
 
 import { $, freshContext } from "../core/dom.js";
-import { activeShape, hasPosition, millimetresPerPixel, shapes, target } from "../core/shapes.js";
+import { activeShape, current, hasPosition, millimetresPerPixel, shapes, target } from "../core/shapes.js";
 import { changed, onChange, state } from "../core/state.js";
 import { pointAt } from "../tools/reach.js";
 import { activeTool } from "../tools/tools.js";
 import { HIGHLIGHT, drawShape, stroke, trace, write } from "./marks.js";
-import { fit, frameWith, toScreen, view } from "./view.js";
+import { isPressed } from "./pointer.js";
+import { fit, frameWith, pan, toScreen, view } from "./view.js";
 
 const LOUPE = 168; // its side, in screen pixels
 const LOUPE_ZOOM = 4;
 const AFTER_NUDGE_MS = 1500; // for which the loupe stays
 
 export function startStage() {
-  new ResizeObserver(() => (view.isMoved || !state.scheme ? changed() : fit())).observe($("canvas"));
+  let top = $("canvas").getBoundingClientRect().top;
+  new ResizeObserver(() => {
+    // A notice above the image must not move the point under the pointer.
+    const now = $("canvas").getBoundingClientRect().top;
+    if (view.isMoved || isPressed()) pan(0, top - now);
+    else fit();
+    top = now;
+  }).observe($("canvas"));
   onChange(draw);
 }
 
@@ -27,7 +35,7 @@ function draw() {
   (state.arePointsShown ? shapes() : []).forEach((shape, object) => {
     const isActive = object === state.object;
     const emphasised = [
-      ...(isActive ? [state.selected, ...suspected] : []),
+      ...(isActive ? [current(), ...suspected] : []),
       hovered?.object === object && hovered.id,
     ];
     context.globalAlpha = isActive ? 1 : 0.6;
@@ -38,7 +46,7 @@ function draw() {
   drawScaleBar(context, width, height);
   drawLoupe(context, width);
   const isAiming = target() !== undefined || state.tool !== "select";
-  $("canvas").style.cursor = state.isDragging ? "none" : hovered ? "move" : isAiming ? "crosshair" : "grab";
+  $("canvas").style.cursor = state.isDragging ? "none" : isAiming ? "crosshair" : hovered ? "move" : "grab";
 }
 
 function loupeFocus() {
@@ -53,7 +61,7 @@ function loupeFocus() {
 function drawLoupe(context, width) {
   const focus = state.hasLoupe && loupeFocus();
   if (!focus) return;
-  const [seen, top] = [toScreen(focus), 8 + $("notices").scrollHeight];
+  const [seen, top] = [toScreen(focus), 8];
   const left = seen.x < LOUPE + 60 && seen.y < top + LOUPE + 60 ? width - LOUPE - 8 : 8; // out of the way
   const centre = { x: left + LOUPE / 2, y: top + LOUPE / 2 };
   const frame = frameWith(focus, centre, Math.max(LOUPE_ZOOM * view.frame.scale, 1));

@@ -5,6 +5,8 @@ export const FORBIDDEN = 403;
 export const CONFLICT = 409;
 export const NOT_WRITTEN = 507;
 
+const OUTLIVES_PAGE = 16_000; // characters; browsers finish a request of up to 64 kB after its page is closed
+
 export class CallError extends Error {
   constructor(message, status) {
     super(message);
@@ -13,9 +15,11 @@ export class CallError extends Error {
 }
 
 async function post(name, values, read) {
+  const body = JSON.stringify(values);
+  const keepalive = name.startsWith("save") && body.length < OUTLIVES_PAGE;
   let response;
   try {
-    response = await fetch(`call/${name}`, { method: "POST", body: JSON.stringify(values) });
+    response = await fetch(`call/${name}`, { method: "POST", body, keepalive });
     if (response.ok) return await read(response);
   } catch {
     throw new CallError("The server does not answer.", UNREACHABLE);

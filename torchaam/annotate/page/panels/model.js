@@ -26,7 +26,7 @@ function draw() {
     : "Up to date";
   const history = counts().done || counts().draft ? errors : [];
   const error = history.at(-1)?.[1];
-  const pixels = size ? `, about ${(error * size).toPrecision(2)} px` : "";
+  const pixels = size ? ` (${Number((error * size).toPrecision(2))} px)` : "";
   $("error").hidden = !error;
   $("error").title =
     "The mean error on labelled images that the model was not shown, in % of the object's size";

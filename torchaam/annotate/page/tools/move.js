@@ -1,14 +1,16 @@
 // The two tools that place and drag points. One of them makes a new landmark with each click.
 
-import { addLandmarkAt } from "../actions/landmarks.js";
+import { addLandmarkAt, removeLandmark } from "../actions/landmarks.js";
 import { place, put, refit } from "../actions/points.js";
 import { view } from "../canvas/view.js";
 import { counted, element } from "../core/dom.js";
 import { beginDrag, edit, preview } from "../core/editing.js";
+import { counts } from "../core/listing.js";
 import { call } from "../core/server.js";
 import {
   activeShape,
   curveOf,
+  hasPosition,
   isDone,
   isSuggested,
   nameOf,
@@ -20,14 +22,18 @@ import { set, state } from "../core/state.js";
 import { REACH, pointAt } from "./reach.js";
 
 const FINE = 0.2; // of the pointer's way, while Alt is held
-const WHILE_PLACING = 4; // the reach, so that a point can be put close beside another
+const WHILE_ARMED = 4; // the reach, so that a point can be put close beside another
 
 export const selectTool = {
   click(position) {
-    const point = pointAt(position, target() === undefined ? REACH : WHILE_PLACING);
-    if (point) set({ object: point.object, selected: point.id, isArmed: false });
-    else if (target() === undefined) set({ selected: null });
-    else place(target(), position);
+    // While points are placed in turn, one click that was lost would shift all the later ones.
+    const [id, point] = [target(), pointAt(position, target() === undefined ? REACH : WHILE_ARMED)];
+    const isInTurn = id !== undefined && !hasPosition(activeShape().points[id]);
+    if (isRepeat(position)) return;
+    if (point && !isInTurn && point.id !== id)
+      set({ object: point.object, selected: point.id, isArmed: false });
+    else if (id === undefined) set({ selected: null });
+    else place(id, position);
   },
   drag,
   hint() {
@@ -55,10 +61,12 @@ export const selectTool = {
 };
 
 export const addTool = {
-  click(position) {
-    const point = pointAt(position, WHILE_PLACING);
-    if (point) set({ object: point.object, selected: point.id });
-    else addLandmarkAt(position);
+  click: (position) => isRepeat(position) || addLandmarkAt(position),
+  // Before there are labels, deleting a point means that its landmark was a slip.
+  takeBack() {
+    const isSlip = state.selected !== null && !counts().done;
+    if (isSlip) removeLandmark();
+    return isSlip;
   },
   drag,
   hint() {
@@ -68,6 +76,9 @@ export const addTool = {
     ];
   },
 };
+
+// The second half of a double click lands on the point that the first has just put there.
+const isRepeat = (position) => pointAt(position, 0.75)?.id === state.selected && !state.isArmed;
 
 function drag(start, event) {
   const point = pointAt(start);
