@@ -11,10 +11,11 @@ import torchaam
 from tests.annotate.support import KEPT, begin, labels_in, small_setup, until
 from torchaam.annotate.learning.examples import Examples
 from torchaam.annotate.learning.jobs import Jobs
-from torchaam.annotate.learning.model import Model
-from torchaam.annotate.learning.pixels import PixelCache
-from torchaam.annotate.learning.results import Order
+from torchaam.annotate.model import Model
+from torchaam.annotate.pixels import PixelCache
+from torchaam.annotate.project.predictions import Found
 from torchaam.annotate.project.shape import HIDDEN, MARK, PLACED, XY, Shape
+from torchaam.annotate.results.order import Order
 from torchaam.annotate.session import Session
 from torchaam.data.images import read_image
 from torchaam.data.writing import WRITE_FORMATS
@@ -22,10 +23,10 @@ from torchaam.data.writing import WRITE_FORMATS
 
 @pytest.fixture(scope="module")
 def taught(tmp_path_factory):
-    """A session that has learnt from eight of twelve images. In one of them the eyes are swapped."""
+    """A session that has learnt from eight of twelve images. In one of them nose and chin are swapped."""
     folder = tmp_path_factory.mktemp("taught")
     project, truth = begin(folder, 12, 8)
-    project.accept("3.png", truth["3.png"][[1, 0, 2, 3, 4, 5]])
+    project.accept("3.png", truth["3.png"][[0, 1, 5, 3, 4, 2]])
     (folder / "images/torn.png").write_bytes(b"\x89PNG\r\n")
     project.rescan()
     with Session(project, small_setup()) as session:
@@ -43,7 +44,7 @@ def test_it_suggests_ranks_and_finds_the_mistake_but_saves_nothing(taught):
     assert statuses[:8] == ["done"] * 3 + ["suspect"] + ["done"] * 4 and statuses[12] == "unreadable"
     assert set(statuses[8:12]) <= {"suggested", "doubtful"}
     assert sorted(session.learner.queue) == sorted(session.upcoming()) == sorted(list(truth)[8:])
-    assert session.mistakes()["3.png"].landmarks == [0, 1]
+    assert session.mistakes()["3.png"].landmarks == [2, 5]
     assert np.median([miss(session.shapes(name)[0], truth[name]) for name in session.upcoming()]) < 4
     ((count, error),) = session.project.settings["errors"]
     assert count == len(labels_in(session.project.labels)) == 8 and 0 < error < 0.3
@@ -70,7 +71,7 @@ def test_export_writes_the_model_and_every_format(taught, tmp_path):
     project, pin = session.project, truth["9.png"][2] + 7
     project.save("8.png", [], skipped=True)
     project.save("9.png", [replace(Shape.of_labels((2,), [pin]), accepted=False)], scale=0.5)
-    session.export(tmp_path, list(WRITE_FORMATS), measures=True)
+    session.export(tmp_path, [*WRITE_FORMATS, "deeplabcut"], measures=True)
     session.learner.wait(300)
     outcome = session.learner.export
     assert [outcome[key] for key in ("state", "labelled", "fitted", "unreadable")] == ["done", 8, 3, 1]
@@ -79,11 +80,13 @@ def test_export_writes_the_model_and_every_format(taught, tmp_path):
         rows = {row["image"]: row for row in csv.DictReader(file)}
     assert "8.png" not in rows and rows["torn.png"]["problem"] and rows["torn.png"]["x0"] == ""
     assert (
-        float(rows["1.png"]["x0"]) == pytest.approx(truth["1.png"][0, 0]) and rows["1.png"]["labelled"] == "1"
+        float(rows["1.png"]["x0"]) == pytest.approx(truth["1.png"][0, 0]) and rows["1.png"]["accepted"] == "1"
     )
     drafted = rows["9.png"]
-    assert float(drafted["x2"]) == pytest.approx(pin[0]) and drafted["labelled"] == "0"
+    assert float(drafted["x2"]) == pytest.approx(pin[0]) and drafted["accepted"] == "0"
     assert float(drafted["centroid_size_mm"]) == pytest.approx(float(drafted["centroid_size"]) / 2)
+    table = np.genfromtxt(tmp_path / "predictions.deeplabcut.csv", delimiter=",", skip_header=3)
+    assert table[9, 7:10] == pytest.approx([*pin, 1]) and np.isnan(table[8, 1])
     assert torchaam.AAM.load(tmp_path / "model.safetensors").lines == [[0, 1]]
 
 
@@ -126,7 +129,7 @@ def test_a_checkpoint_serves_until_the_labels_teach_better_and_a_runs_fits_stand
     jobs = Jobs(small_setup(checkpoint=str(tmp_path / "given.safetensors")), ids)
     assert jobs.train(Examples.of(project), is_quick=True).model is None
 
-    reviewed = {"2.png": [(Shape.of_labels(project.scheme.ids, project.truth["2.png"] + 5), 0.8)]}
+    reviewed = {"2.png": [Found(Shape.of_labels(project.scheme.ids, project.truth["2.png"] + 5), 0.8, {})]}
     jobs.export(Order.of(project, tmp_path / "out", [], True, False, reviewed), Examples.of(project))
     points = torchaam.load_dataset(tmp_path / "out/predictions.csv").points
     np.testing.assert_allclose(points[2], project.truth["2.png"] + 5, atol=1e-3)
@@ -135,3 +138,10 @@ def test_a_checkpoint_serves_until_the_labels_teach_better_and_a_runs_fits_stand
     for name, points in project.truth.items():  # another idea of where the landmarks are
         project.accept(name, points + np.arange(12).reshape(6, 2) % 3 * 14 - 14)
     assert jobs.train(Examples.of(project), is_quick=True).model.images == 4
+
+
+def test_a_labelled_image_that_cannot_be_decoded_does_not_stop_the_training(project, tmp_path):
+    file = tmp_path / "images/2.png"
+    file.write_bytes(file.read_bytes()[:2000])
+    project.accept("2.png", project.truth["2.png"])
+    assert Jobs(small_setup(), ()).train(Examples.of(project), is_quick=True).model.images == 2

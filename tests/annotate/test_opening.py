@@ -11,6 +11,7 @@ from PIL import Image
 import torchaam
 from tests.annotate.support import NAMES, labels_in, write_faces
 from torchaam.annotate.opening import open_project
+from torchaam.annotate.project.frames import frame_numbers
 from torchaam.annotate.project.predictions import read_predictions
 from torchaam.annotate.project.shape import DOUBTFUL, MARK, XY
 from torchaam.annotate.session import Session
@@ -156,6 +157,7 @@ def test_a_videos_frames_become_files_with_the_doubtful_ones_of_a_run(data, no_t
     project = open_project("own.json", "clip.mp4", frames=3, predictions=predictions)
     with Session(project, predictions=predictions) as session:
         assert [int(Path(name).stem) for name in project.images.names] == [0, 4, 7, 8]
+        assert frame_numbers(project.images, project.labels) == [0, 4, 7, 8]
         name = session.upcoming()[0]
         project.accept(name, session.shapes(name)[0].table[:, XY])
     own = torchaam.load_dataset("own.json")

@@ -173,7 +173,7 @@ def test_a_large_16_bit_image_shows_each_of_its_shades(no_training, visit, tmp_p
         person.press(*["+"] * 13)
 
         def shades():
-            read = "([x, y]) => canvas.getContext('2d').getImageData(x, y, 1, 1).data[0]"
+            read = "([x, y]) => picture.getContext('2d').getImageData(x, y, 1, 1).data[0]"
             places = [person.page.evaluate(f"toScreen({{ x: {x}, y: 32 }})") for x in (1050, 1051)]
             return [person.page.evaluate(read, [place["x"], place["y"]]) for place in places]
 

@@ -1,5 +1,5 @@
 """Labelling with the model in the loop.
 
-`project` keeps the labels, `learning` trains on them and suggests more, and `session` joins the two.
-None of these needs `server`, which only carries a session's calls to and from the `page`.
+`project` keeps the labels, `learning` trains on them, `model` suggests more, and `session` joins these.
+None of them needs `server`, which only carries a session's `calls` to and from the `page`.
 """

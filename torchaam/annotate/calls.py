@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from torchaam.annotate.learning.pixels import overview_shrink
-from torchaam.annotate.learning.results import available_formats
+from torchaam.annotate.pixels import overview_shrink
 from torchaam.annotate.project.curves import evened, spaced
 from torchaam.annotate.project.entry import Entry
+from torchaam.annotate.project.images import fingerprint
 from torchaam.annotate.project.scheme import Scheme, checked_scale
 from torchaam.annotate.project.shape import Shape
+from torchaam.annotate.results.order import available_formats
 from torchaam.annotate.session import STATUSES, Session
 from torchaam.data.images import read_header
 from torchaam.data.paths import some
@@ -73,21 +74,24 @@ class Calls:
         self._tabs = {each: seen for each, seen in self._tabs.items() if each != tab}
         return {}
 
+    def describe(self, name: str) -> Json:
+        """What the page needs to show an image's pixels."""
+        path = self._project.images.path(name)
+        header, mark = read_header(path), fingerprint(path)
+        facts = {"size": header.upright, "file_scale": header.scale, "shrink": overview_shrink(path)}
+        return {"name": name, "fingerprint": mark, **facts}
+
     def image(self, name: str) -> Json:
-        """An image's labels or suggestions. One that cannot be read comes with the `problem`."""
-        project, path = self._project, self._project.images.path(name)
+        """An image with its labels or suggestions. One that cannot be read comes with the `problem`."""
+        path = self._project.images.path(name)
         try:
+            entry = self._project.entry(
+                name
+            )  # first: if a save comes between, its revision is then the older
             shapes = self._session.shapes(name)
-            header = read_header(path)
-            facts: Json = {
-                "size": header.upright,
-                "file_scale": header.scale,
-                "shrink": overview_shrink(path),
-            }
-            facts["fingerprint"] = project.fingerprint(name)
+            return self.describe(name) | _contents(entry) | {"shapes": _shapes(shapes)}
         except InputError as error:
             return {"name": name, "problem": str(error).removeprefix(f"{path}: ")}
-        return {"name": name, **facts, **_contents(project.entries.get(name)), "shapes": _shapes(shapes)}
 
     def pixels(self, name: str, shrink: int, window: list[int] | None = None) -> np.ndarray:
         """The image shrunk by a power of two; or of that, the `window` left, top, right, bottom."""

@@ -8,17 +8,18 @@ from typing import Any, Self
 import numpy as np
 
 from torchaam.annotate.learning import survey
-from torchaam.annotate.learning.jobs import Mistake, Setup
+from torchaam.annotate.learning.jobs import Setup
 from torchaam.annotate.learning.learner import Learner
-from torchaam.annotate.learning.model import Model
-from torchaam.annotate.learning.pixels import PixelCache
-from torchaam.annotate.learning.results import Order
+from torchaam.annotate.learning.trainer import Mistake
+from torchaam.annotate.model import Model
+from torchaam.annotate.pixels import PixelCache
 from torchaam.annotate.project.curves import evened
 from torchaam.annotate.project.entry import Entry
 from torchaam.annotate.project.importing import matching_ids
-from torchaam.annotate.project.predictions import Prediction, by_image
+from torchaam.annotate.project.predictions import Found, Prediction, by_image
 from torchaam.annotate.project.project import Project
 from torchaam.annotate.project.shape import MARK, PLACED, Shape
+from torchaam.annotate.results.order import Order
 from torchaam.data.formats.record import numbered
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
@@ -49,8 +50,8 @@ class Session:
         if setup.checkpoint:
             aam = AAM.load(setup.checkpoint, "cpu")
             given = Model(aam, self._ids_for(aam.names, aam.lines, setup.checkpoint))
-        # By image, the least confident first: the objects that a run found, and their confidence.
-        self._reviewed: dict[str, list[tuple[Shape, float]]] = {}
+        # By image, the least confident first: the objects that a run found.
+        self._reviewed: dict[str, list[Found]] = {}
         self._predicted: dict[str, str] = {}  # their statuses
         self._has_checkpoint = given is not None
         if predictions:
@@ -81,7 +82,7 @@ class Session:
             return [
                 self.refit(name, shape) if model and _lacks(shape, model) else shape for shape in entry.shapes
             ]
-        return [shape for shape, _ in self._reviewed.get(name, ())] or self.find(name)
+        return [each.shape for each in self._reviewed.get(name, ())] or self.find(name)
 
     def find(self, name: str, besides: Sequence[Shape] | None = None) -> list[Shape]:
         """The model's suggestions for an image; or all the objects that it finds `besides` those."""
@@ -159,7 +160,7 @@ class Session:
         ids = self._ids_for(numbered(len(predictions[0].table)), [], "the predictions")
         for name, objects in found.items():
             fits = [each for each in objects if not np.isnan(each.table[:, 0]).all()]
-            self._reviewed[name] = [(Shape(ids, each.table), each.confidence) for each in fits]
+            self._reviewed[name] = [each.found(ids) for each in fits]
             self._predicted[name] = survey.SUGGESTED if all(each.ok for each in objects) else survey.DOUBTFUL
 
     def _ids_for(self, names: list[str], lines: list[list[int]], source: str) -> tuple[int, ...]:

@@ -1,1 +1,1 @@
-"""The model in the loop: training on the labels so far, and what it suggests."""
+"""The work in the background: training on the labels so far, checking them, and ranking the images."""

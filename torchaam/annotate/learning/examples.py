@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 import torch
 
-from torchaam.annotate.learning.pixels import PixelCache, object_shrink, to_shrunk
+from torchaam.annotate.project.images import is_file_of
 from torchaam.annotate.project.project import Project
 from torchaam.data.dataset import Dataset
 from torchaam.data.shapes import MIN_LANDMARKS
-from torchaam.errors import InputError
 
 _NEWEST = 0.25  # the share of a limited choice that goes to the latest labels; the rest is spread evenly
 
@@ -26,8 +25,8 @@ class Examples:
     data: Dataset
 
     @classmethod
-    def of(cls, project: Project, most: int | None = None, every_landmark: bool = False) -> Self:
-        """Of at `most` so many images. A landmark with no label is left out, unless `every_landmark`."""
+    def of(cls, project: Project, most: int | None = None) -> Self:
+        """Of at `most` so many images. A landmark with no label is left out."""
         scheme, paths = project.scheme, project.images.paths
         entries = [entry for entry in project.entries.values() if entry.accepted and entry.name in paths]
         if most is not None and len(entries) > most:
@@ -35,18 +34,17 @@ class Examples:
             newest = round(most * _NEWEST)
             spread = np.linspace(0, len(entries) - newest - 1, most - newest).round().astype(int)
             entries = [entries[index] for index in spread] + entries[-newest:]
+        entries = [entry for entry in entries if is_file_of(entry, paths[entry.name])]
         rows = [(entry, *shape.labels(scheme.ids)) for entry in entries for shape in entry.accepted]
         rows = [row for row in rows if (~np.isnan(row[1][:, 0])).sum() >= MIN_LANDMARKS]
         points = np.array([row[1] for row in rows]).reshape(len(rows), len(scheme.ids), 2)
         hidden = np.array([row[2] for row in rows], bool).reshape(points.shape[:2])
-        used = np.flatnonzero(~np.isnan(points[..., 0]).all(0) | every_landmark)
+        used = np.flatnonzero(~np.isnan(points[..., 0]).all(0))
         ids = tuple(scheme.ids[place] for place in used)
-        scale = torch.tensor([entry.mm_per_pixel(scheme.scale) or torch.nan for entry, *_ in rows])
         data = Dataset(
             [Path(paths[entry.name]) for entry, *_ in rows],
             torch.from_numpy(points[:, used]).float(),
             [scheme.landmarks[each] for each in ids],
-            scale=None if scale.isnan().all() else scale,
             lines=scheme.line_indices(ids),
             hidden=torch.from_numpy(hidden[:, used]),
         )
@@ -61,33 +59,3 @@ class Examples:
 
     def subset(self, rows: Sequence[int]) -> Self:
         return type(self)([self.images[row] for row in rows], self.ids, self.data.subset(rows))
-
-    def decoded(self, cache: PixelCache, resolution: float) -> tuple[Self, torch.Tensor]:
-        """In memory, each image no larger than training would make it; and the (N,) factors of that.
-
-        Decoding large photographs again for every model would take longer than the training.
-        An image that cannot be read any more is left out.
-        """
-        rows_of: dict[Path, list[int]] = {}
-        for row, path in enumerate(self.data.paths):
-            rows_of.setdefault(path, []).append(row)
-        kept, pixels, shrinks = [], [], []
-        for path, rows in rows_of.items():
-            shrink = object_shrink(self.data.points[rows].numpy(), resolution)
-            try:
-                pixels += [cache.get(str(path), shrink)] * len(rows)
-            except InputError:
-                continue
-            kept += rows
-            shrinks += [shrink] * len(rows)
-        own, factors = self.subset(kept), torch.tensor(shrinks, dtype=torch.float32)
-        points = to_shrunk(own.data.points, factors[:, None, None])
-        data = Dataset(
-            own.data.paths,
-            points,
-            own.data.names,
-            pixels=pixels,
-            lines=own.data.lines,
-            hidden=own.data.hidden,
-        )
-        return type(self)(own.images, self.ids, data), factors

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from torchaam.annotate.learning.examples import Examples
-from torchaam.annotate.learning.jobs import Interrupted, Mistake, Setup, Trained
-from torchaam.annotate.learning.model import Model
-from torchaam.annotate.learning.results import Order
+from torchaam.annotate.learning.jobs import Interrupted, Setup, Trained
+from torchaam.annotate.learning.trainer import Mistake
 from torchaam.annotate.learning.worker import Worker, WorkerError
+from torchaam.annotate.model import Model
 from torchaam.annotate.project.images import ImageList
 from torchaam.annotate.project.project import Project
+from torchaam.annotate.results.order import Order
 from torchaam.errors import InputError
 from torchaam.training.config import model_config
 

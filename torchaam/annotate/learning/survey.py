@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from torchaam.annotate.learning.model import Model
+from torchaam.annotate.model import Model
 from torchaam.data.images import image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.inference.ranking import LOOK_SIZE, doubts, looks, rank_looks

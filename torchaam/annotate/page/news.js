@@ -11,10 +11,10 @@ import { call } from "./core/server.js";
 import { shapes } from "./core/shapes.js";
 import { set, state } from "./core/state.js";
 
-const EVERY_MS = 300;
+const [EVERY_MS, SOON_MS] = [300, 100]; // the second while a model is about to come
 // A newer model replaces suggestions only so soon after an image opens. Later, the person has judged them.
 const UNSEEN_MS = 3000;
-let shownNotes = 0;
+let [shownNotes, lastText] = [0, ""];
 
 export async function loadProject() {
   const project = await call("project");
@@ -30,7 +30,8 @@ export function startNews() {
     state.news.revision = null;
   };
   addEventListener("pagehide", () => navigator.sendBeacon("call/leave", JSON.stringify({ tab: TAB })));
-  const again = () => setTimeout(() => fetchNews().catch(onCutOff).finally(again), EVERY_MS);
+  const again = () =>
+    setTimeout(() => fetchNews().catch(onCutOff).finally(again), state.news.is_learning ? SOON_MS : EVERY_MS);
   again();
 }
 
@@ -52,7 +53,9 @@ export async function fetchNews() {
     state.ownStatuses = new Map(
       [...state.ownStatuses].filter(([name]) => !settled.some(([each]) => each === name)),
     );
-  set({ news: { ...state.news, ...fresh }, isCutOff: false });
+  const text = JSON.stringify(fresh);
+  if (text !== lastText || state.isCutOff) set({ news: { ...state.news, ...fresh }, isCutOff: false });
+  lastText = text;
   withdraw("server");
   tell(state.news);
   if (state.isLoading || isPressed()) return;

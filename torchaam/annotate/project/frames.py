@@ -2,13 +2,13 @@
 
 import json
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from torchaam.annotate.project.images import fingerprint
+from torchaam.annotate.project.images import ImageList, fingerprint
 from torchaam.data.video import all_frames, frame_count
 from torchaam.files import atomic, atomic_all
 
@@ -19,6 +19,14 @@ _AT_ONCE = 32  # frames that are flushed together
 
 def frames_folder(labels: Path) -> Path:
     return labels.with_suffix(".frames")
+
+
+def frame_numbers(images: ImageList, labels: Path) -> Sequence[int]:
+    """Each image's number in its video, if all are frames of one; else its place among them."""
+    paths = [Path(path) for path in images.paths.values()]
+    folders = {path.parent for path in paths}
+    is_video = len(folders) == 1 and folders.pop().parent == frames_folder(labels)
+    return [int(path.stem) for path in paths] if is_video else range(len(paths))
 
 
 def extract_frames(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchaam.annotate.project.images import ImageList
-from torchaam.annotate.project.shape import DOUBTFUL, SUGGESTED
+from torchaam.annotate.project.shape import DOUBTFUL, SUGGESTED, Shape
 from torchaam.data.formats import plain_csv
 from torchaam.data.formats.csv_columns import is_header
 from torchaam.data.formats.record import LIKELY
@@ -21,11 +21,23 @@ from torchaam.errors import InputError
 PREDICTIONS = "predictions.csv"
 
 
+class Found(NamedTuple):
+    """An object that a model has fitted."""
+
+    shape: Shape
+    confidence: float
+    likelihood: dict[int, float]  # by landmark id
+
+
 class Prediction(NamedTuple):
     image: str  # its path from the current folder, or a frame's number
     table: np.ndarray  # (P, 4), as a `Shape` has it
+    likelihood: np.ndarray  # (P,)
     confidence: float
     ok: bool
+
+    def found(self, ids: tuple[int, ...]) -> Found:
+        return Found(Shape(ids, self.table), self.confidence, dict(zip(ids, self.likelihood.tolist())))
 
 
 def predictions_file(path: Path) -> Path | None:
@@ -53,11 +65,13 @@ def read_predictions(path: Path) -> list[Prediction]:
         if record.problem:
             raise InputError(record.problem)
         numbers = table.numbers(["" if place is None else cells[place] for place in places], where)
-        error, likelihood = numbers[1:].reshape(2, count)
+        confidence, (error, likelihood) = float(np.nan_to_num(numbers[0])), numbers[1:].reshape(2, count)
         marks = np.where((likelihood < LIKELY) | (not record.ok), DOUBTFUL, SUGGESTED)
         image = record.image if record.image.isdecimal() else os.path.join(file.parent, record.image)
         rows = np.column_stack([record.points, marks, error])
-        found.append(Prediction(image, rows, float(np.nan_to_num(numbers[0])), record.ok))
+        found.append(
+            Prediction(image, rows, np.nan_to_num(likelihood, nan=confidence), confidence, record.ok)
+        )
     if not found:
         raise InputError(f"{file}: holds no predictions")
     return found

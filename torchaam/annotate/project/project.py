@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from torchaam.annotate.project.entry import Entry
-from torchaam.annotate.project.images import ImageList, fingerprint, is_file_of
+from torchaam.annotate.project.images import ImageList, is_file_of
 from torchaam.annotate.project.keeper import Keeper
 from torchaam.annotate.project.labels_file import MOST_OBJECTS
 from torchaam.annotate.project.scheme import Scheme
@@ -178,9 +178,6 @@ class Project:
         with self._lock:
             entries = [replace(entry, stamp=(), revision=self.revision + 1) for entry in self.replaced()]
             self._commit([self.images.linked(entry, entry.name) for entry in entries], self.scheme)
-
-    def fingerprint(self, name: str) -> str:
-        return fingerprint(self.images.path(name))
 
     def _problems(self, shapes: Sequence[Shape], size: tuple[int, int]) -> dict[int, str]:
         """By place in `shapes`: why `load_dataset` would refuse an accepted one."""

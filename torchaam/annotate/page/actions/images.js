@@ -4,7 +4,7 @@ import { loadPicture } from "../canvas/picture.js";
 import { fit } from "../canvas/view.js";
 import { counted } from "../core/dom.js";
 import { edit, forgetSteps, restore, steps } from "../core/editing.js";
-import { chooseNext, counts, listInputs } from "../core/listing.js";
+import { chooseNext, counts, listInputs, neighbour } from "../core/listing.js";
 import { toast } from "../core/notices.js";
 import { revisions, waitingFor } from "../core/saving.js";
 import { UNREACHABLE, call } from "../core/server.js";
@@ -13,17 +13,28 @@ import { set, state, watch } from "../core/state.js";
 import { whenCurvesAreEven } from "./points.js";
 
 let [latest, warnedAbout] = [null, null];
+let ahead = null; // the next image, loaded before it is needed: { name, model, image }
 
 export function startImages() {
   watch(
-    () => [...listInputs(), state.image?.name, state.order, state.news.upcoming],
-    () => {
-      const next = chooseNext();
-      if (next === state.next || !state.image) return;
-      set({ next });
-      if (next !== null) load(next).catch(() => {}); // ahead of time; opening it will show any fault
-    },
+    () => [...listInputs(), state.image?.name, state.order, state.news.upcoming, state.news.model?.id],
+    () => state.image && loadAhead(chooseNext()),
   );
+}
+
+async function loadAhead(name) {
+  if (name !== state.next) set({ next: name });
+  const model = state.news.model?.id;
+  if (name === null || (ahead?.name === name && ahead.model === model)) return;
+  const own = (ahead = { name, model, image: ahead?.name === name ? ahead.image : null });
+  try {
+    own.image = await load(name);
+    const following = neighbour(1);
+    if (own === ahead && following !== undefined)
+      await loadPicture(await call("describe", { name: following }));
+  } catch {
+    // Opening the image will show what is wrong.
+  }
 }
 
 // Resolves to whether it is open, and was not overtaken by another.
@@ -31,7 +42,9 @@ export async function open(name) {
   const request = (latest = Symbol(name));
   set({ isLoading: true });
   try {
-    const image = await load(name);
+    const ready = ahead?.name === name && ahead.image;
+    if (ahead?.name === name) ahead = null; // it is about to be changed
+    const image = { ...(ready || (await load(name))), openedAt: performance.now() };
     if (request !== latest) return false;
     const isSame = name === state.image?.name;
     const object = isSame && state.object < image.contents?.shapes.length ? state.object : 0;
@@ -67,7 +80,7 @@ async function load(name) {
   if (image.revision < revisions.get(name) && !waitingFor(name) && unsaved) return load(name);
   const own = waitingFor(name)?.contents;
   const contents = own ? { ...own, shapes: own.isFresh ? shapes : own.shapes } : saved;
-  return { ...image, contents, model, openedAt: performance.now() };
+  return { ...image, contents, model };
 }
 
 export async function accept() {

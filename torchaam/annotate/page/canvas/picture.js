@@ -6,7 +6,7 @@ import { paint, rangeOf, sortedSample, tone } from "./tone.js";
 
 const TILE = 512;
 const MOST_TILES = 160; // enough to fill a 4K screen twice over
-const MOST_PICTURES = 5;
+const MOST_PICTURES = 6;
 const BLOCKY_FROM = 24; // screen pixels per pixel, from which the pixels are shown as they are
 const pictures = new Map();
 
@@ -24,6 +24,7 @@ export function loadPicture({ name, fingerprint, shrink }) {
 
 class Picture {
   #tiles = new Map();
+  tileCount = 0; // that have arrived
 
   constructor(name, shrink, pixels) {
     Object.assign(this, { name, shrink, overview: { pixels }, sample: sortedSample(pixels) });
@@ -78,6 +79,7 @@ class Picture {
     if (!this.#tiles.delete(key)) {
       const arrived = (pixels) => {
         tile.pixels = pixels;
+        this.tileCount += 1;
         changed();
       };
       // If it fails, the overview stays in its place.

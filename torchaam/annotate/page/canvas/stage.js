@@ -2,11 +2,12 @@
 
 import { $, freshContext } from "../core/dom.js";
 import { activeShape, current, hasPosition, millimetresPerPixel, shapes, target } from "../core/shapes.js";
-import { changed, onChange, state } from "../core/state.js";
+import { changed, onChange, state, watch } from "../core/state.js";
 import { pointAt } from "../tools/reach.js";
 import { activeTool } from "../tools/tools.js";
 import { HIGHLIGHT, drawShape, stroke, trace, write } from "./marks.js";
 import { isPressed } from "./pointer.js";
+import { tone } from "./tone.js";
 import { fit, frameWith, pan, toScreen, view } from "./view.js";
 
 const LOUPE = 168; // its side, in screen pixels
@@ -22,14 +23,22 @@ export function startStage() {
     else fit();
     top = now;
   }).observe($("canvas"));
+  // The image has a canvas of its own, so that a drag draws only the points again.
+  watch(
+    () => [state.image?.picture, state.image?.picture?.tileCount, view.frame, tone, devicePixelRatio],
+    drawPicture,
+  );
   onChange(draw);
+}
+
+function drawPicture() {
+  const { context, width, height } = freshContext($("picture"));
+  state.image?.picture?.draw(context, view.frame, [0, 0, width, height]);
 }
 
 function draw() {
   const { context, width, height } = freshContext($("canvas"));
-  const picture = state.image?.picture;
-  if (!picture) return;
-  picture.draw(context, view.frame, [0, 0, width, height]);
+  if (!state.image?.picture) return;
   const hovered = state.pointer && !state.isDragging && pointAt(state.pointer);
   const suspected = state.news.mistakes.find(({ image }) => image === state.image.name)?.landmarks ?? [];
   (state.arePointsShown ? shapes() : []).forEach((shape, object) => {

@@ -32,7 +32,7 @@ async function load() {
   picture = null;
   const loaded =
     name &&
-    (await call("image", { name })
+    (await call("describe", { name })
       .then(loadPicture)
       .catch(() => null));
   if (name === state.news.reference?.name) picture = loaded;

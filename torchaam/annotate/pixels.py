@@ -64,10 +64,10 @@ def object_shrink(points: np.ndarray, resolution: float) -> int:  # (M, P, 2)
     return 2 ** int(shrink_levels(box_sizes(tight_boxes(torch.from_numpy(points))), resolution).min())
 
 
-def to_shrunk(points: Any, shrink: Any) -> Any:
+def to_shrunk(points: Any, shrink: int) -> Any:
     """Coordinates are those of pixels' centres, and a shrunk pixel is the mean of a block."""
     return (points + 0.5) / shrink - 0.5
 
 
-def from_shrunk(points: Any, shrink: Any) -> Any:
+def from_shrunk(points: Any, shrink: int) -> Any:
     return (points + 0.5) * shrink - 0.5

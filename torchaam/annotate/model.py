@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from torchaam.annotate.learning.pixels import (
+from torchaam.annotate.pixels import (
     PixelCache,
     from_shrunk,
     object_shrink,

@@ -1,0 +1,62 @@
+"""What to export, with all that it takes from the project at that moment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from torchaam.annotate.project.frames import frame_numbers
+from torchaam.annotate.project.predictions import Found
+from torchaam.annotate.project.project import Project
+from torchaam.annotate.project.scheme import Scheme
+from torchaam.annotate.project.shape import MARK, PLACED, Shape
+from torchaam.data.writing import WRITE_FORMATS
+from torchaam.errors import InputError
+
+
+def available_formats() -> list[str]:
+    return [*WRITE_FORMATS, "deeplabcut", *["onnx"] * bool(find_spec("onnxscript"))]
+
+
+class Item(NamedTuple):
+    """An image to export."""
+
+    path: str
+    frame: int  # its number in its video, or else its place among the images
+    scale: float | None  # its own, if a ruler or its labels gave one
+    labels: list[Shape]
+    drafts: list[Shape]  # the objects in which a person has placed points
+    reviewed: Sequence[Found]  # the fits of a run under review
+
+
+@dataclass(frozen=True)
+class Order:
+    folder: Path
+    formats: Sequence[str]
+    measures: bool  # whether the CSV gets the columns of `morphometrics`
+    scheme: Scheme
+    items: list[Item]
+
+    @classmethod
+    def of(
+        cls,
+        project: Project,
+        folder: Path,
+        formats: Sequence[str],
+        fit_rest: bool,
+        measures: bool,
+        reviewed: Mapping[str, Sequence[Found]],
+    ) -> Self:
+        if unknown := set(formats) - set(known := available_formats()):
+            raise InputError(f"{min(unknown)} cannot be written; choose from {', '.join(known)}")
+        items, images = [], project.images
+        for (name, path), frame in zip(images.paths.items(), frame_numbers(images, project.labels)):
+            entry = project.entries.get(name)
+            labels, shapes = (entry.accepted, entry.shapes) if entry else ([], ())
+            if labels or (fit_rest and not (entry and entry.skipped)):
+                drafts = [] if labels else [each for each in shapes if (each.table[:, MARK] >= PLACED).any()]
+                items.append(
+                    Item(path, frame, entry.scale if entry else None, labels, drafts, reviewed.get(name, ()))
+                )
+        return cls(folder, formats, measures, project.scheme, items)
