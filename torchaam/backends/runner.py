@@ -53,21 +53,15 @@ class Runner:
         """How many objects, each fitted `tries` times, tensor ops can take at once."""
         return max(1, rows_that_fit(self._pixels, self.device) // tries)
 
-    def run(self, images: Images, points: Tensor, first: int = 0, pinned: Tensor | None = None) -> Result:
-        """`Cascade.run`, with the landmarks held that are not NaN in `pinned` (N, P, 2)."""
+    def run(self, images: Images, points: Tensor, first: int = 0) -> Result:
+        """`Cascade.run`, by the back end."""
         last = len(self._parts) - 1
-        if pinned is None:
-            segments = self._segments[first]
-        else:  # the pins are applied between stages
-            segments = [range(index, index + 1) for index in range(first, last + 1)]
         if self.is_deep:
             with torch.no_grad():
                 images = self.cascade.encoded(images, points)
         steps: list[Tensor] = []
-        for segment in segments:
+        for segment in self._segments[first]:
             trace = self._run_segment(segment, images, points)
-            if pinned is not None and segment[0] < last:
-                trace.steps[:, -1] = self.cascade.shape.pull(trace.steps[:, -1], pinned)
             steps.append(trace.steps[:, 1:] if steps else trace.steps)
             points = points if segment[-1] == last else trace.steps[:, -1]
         assert trace.confidence is not None

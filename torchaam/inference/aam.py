@@ -101,7 +101,7 @@ class AAM(TrainedModel):
         """
         given = checked_drag(len(self.names), points, pinned, expected_error)
         with full_precision(self.device):
-            return pins.follow(self.shape, *(upload(each, self.device) for each in given))
+            return pins.follow(self.cascade.error_covariance, *(upload(each, self.device) for each in given))
 
     def detect(self, image: Any, *, min_size: float | None = None, candidates: int = 200) -> Fit:
         """Every object in one image whose fit is `ok`, the most confident first.

@@ -10,8 +10,10 @@ from torch import Tensor
 from torchaam.data.arrays import as_numbers
 from torchaam.data.images import as_image_list
 from torchaam.errors import InputError
+from torchaam.ops.boxes import box_sizes, tight_boxes
 
 _FARTHEST = 1e7  # pixels; float32 has no fractions beyond
+_USUAL_ERROR = 0.02  # object sizes; about that of a model from ten images
 
 
 class Request(NamedTuple):
@@ -21,6 +23,15 @@ class Request(NamedTuple):
     boxes: np.ndarray | None = None  # (N, 4)
     points: Tensor | None = None  # (N, P, 2), on the CPU
     pinned: Tensor | None = None  # (N, P, 2), on the CPU; NaN where free
+
+    def select(self, rows: list[int]) -> "Request":
+        """`rows` are ascending."""
+        if len(rows) == len(self.images):
+            return self
+        images = self.images
+        columns: list[Any] = [None if column is None else column[rows] for column in self[1:]]
+        chosen = images[rows] if isinstance(images, Tensor) else [images[row] for row in rows]
+        return Request(chosen, *columns)
 
 
 def checked_request(
@@ -47,10 +58,15 @@ def checked_request(
 def checked_drag(landmarks: int, points: Any, pinned: Any, errors: Any) -> list[Tensor]:
     """The (N, P, 2) points and pins of `AAM.follow`, and its (N, P) expected errors."""
     points = _checked_points(points, landmarks)
+    if np.isnan(points).any():
+        raise InputError("points must all be known; fit(image, points=...) finds those that are NaN")
     pinned = checked_pins(_rows_of("pinned", pinned, (landmarks, 2)), None, len(points), landmarks)
-    errors = (
-        np.ones_like(points[..., 0]) if errors is None else _rows_of("expected_error", errors, (landmarks,))
-    )
+    if errors is None:
+        sizes = box_sizes(tight_boxes(torch.from_numpy(points))).numpy()
+        errors = np.repeat(_USUAL_ERROR * sizes[:, None], landmarks, 1)
+    errors = _rows_of("expected_error", errors, (landmarks,))
+    if len(errors) != len(points) or not (np.isfinite(errors) & (errors >= 0)).all():
+        raise InputError(f"expected_error must be {len(points)} rows of finite numbers from 0")
     return [torch.from_numpy(each) for each in (points, pinned, errors)]
 
 

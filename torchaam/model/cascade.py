@@ -63,6 +63,7 @@ class Cascade(Part):
     jitters: Tensor  # (J, 4): poses around each start, whose fits are averaged
     resolution: float  # objects are halved until their size is under twice this, in pixels
     mix: list[float] | None  # weights of red, green and blue, if features read that sum in the place of grey
+    error_covariance: Tensor  # (P, P): how far the landmarks err together, and so follow one that is pinned
 
     @property
     def colour(self) -> bool:

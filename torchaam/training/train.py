@@ -20,6 +20,7 @@ from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
 from torchaam.model.cascade import Cascade
 from torchaam.model.features import FeatureExtractor, Intensity
+from torchaam.model.pins import error_covariance
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.devices import resolve_device
 from torchaam.ops.precision import full_precision
@@ -126,6 +127,7 @@ def _train(
         jitters(config.starts),
         trainer.samples.crops.resolution,
         None if config.mix is None else list(config.mix),
+        _error_covariance(trainer, len(data)),
     )
     frame = FeatureExtractor(build_warp(shape, _TEXTURE_PIXELS, 0.0), Intensity(), None)
     texture = learn_texture(shape, frame, trainer.samples, processes)
@@ -168,6 +170,13 @@ def begin(
     objects = len(data) * (1.0 if order is None else 1.5)  # a mirror image is worth about half a new one
     trainer = CascadeTrainer(shape, samples, initialiser, config, objects, perturber, processes, seed, deep)
     return trainer, points, order
+
+
+def _error_covariance(trainer: CascadeTrainer, objects: int) -> Tensor:
+    if trainer.samples.fold_count == 1:
+        return error_covariance(trainer.shape.mean)
+    errors = trainer.processes.cat(trainer.errors() * trainer.followed.labelled[..., None])
+    return error_covariance(trainer.shape.mean, errors, objects)
 
 
 def _found_order(

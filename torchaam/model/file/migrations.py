@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchaam.model.pins import error_covariance
+
 Tree = dict[str, Any]
 
 _KINDS_OF_1 = {
@@ -79,6 +81,9 @@ def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
     for key, tensor in made.items():
         tensors[f"confidence.{key}"], estimator[key] = tensor, f"confidence.{key}"
     estimator["failure"] = 0.0  # its expected errors stay as they were
+    cascade = model["cascade"]
+    cascade["error_covariance"] = "cascade.error_covariance"
+    tensors["cascade.error_covariance"] = error_covariance(tensors[cascade["shape"]["mean"]])
     return model | {"lines": []}
 
 

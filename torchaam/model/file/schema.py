@@ -85,6 +85,7 @@ KINDS = {
             "jitters": Array("jitters 4"),
             "resolution": float | int,
             "mix": list | None,
+            "error_covariance": Array("landmarks landmarks"),
         },
     ),
     "stage": Kind(
