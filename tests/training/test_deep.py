@@ -295,3 +295,10 @@ def test_without_the_extra_it_says_how_to_install_it(faces, monkeypatch):
     monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"torchaam\[deep\]: pip install"):
         torchaam.train(faces, "deep")
+
+
+def test_one_image_is_enough(transformers, faces, unseen, device):
+    data = few_landmarks(faces.subset([0]))
+    settings = {"backbone": "microsoft/resnet-18", "views": 4, "perturbations": 200, "stages": ONE_STAGE}
+    aam = torchaam.train(data, "deep", device=device, **settings)
+    assert aam.held_out_error is None and error(aam.fit(unseen.images, unseen.boxes), unseen) < 5

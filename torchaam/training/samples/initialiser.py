@@ -61,9 +61,8 @@ def learn_initialiser(
         shift = max(shift, 2 * ((offsets - convention[2:]).abs().median() / convention[0]).item())
         scale = max(scale, 2 * (ratios - ratios.median()).abs().median().item())
     # Only a deep model's crop follows a box's aspect. That of a square box or a turned object is no guide.
-    follows = (
-        config.backbones and not each_way and (aspects[..., 0] / aspects[..., 1]).log().corrcoef()[0, 1] > 0.5
-    )
+    ratios = (aspects[..., 0] / aspects[..., 1]).log()
+    follows = config.backbones and not each_way and ratios.shape[1] > 1 and ratios.corrcoef()[0, 1] > 0.5
     spread = ANGLE_STEP / 5 if each_way else wanted / 2
     return BoxInitialiser(
         angles, torch.stack(poses), convention, shift, scale, spread, aspects.mean(1) if follows else None
