@@ -29,8 +29,9 @@ def pasted(data: Dataset) -> Dataset:
 
 
 def found_share(name: str, aam: AAM, data: Dataset, boxed: torch.Tensor) -> str:
-    free = errors(name, aam.fit(data.images).points, data.points)
-    return f"{(free <= torch.maximum(1.5 * boxed, 2 * boxed.median())).float().mean():.1%}"
+    fit = aam.fit(data.images)
+    found = errors(name, fit.points, data.points) <= torch.maximum(1.5 * boxed, 2 * boxed.median())
+    return f"{found.float().mean():.1%} ({fit.ok.float().mean():.1%})"
 
 
 def covered_rise(aam: AAM, data: Dataset) -> str:
@@ -86,9 +87,9 @@ def main() -> None:
     args = parser.parse_args()
     header(
         "set",
-        "found with no box",
-        "found on the canvas",
-        "`ok`",
+        "found with no box (`ok`)",
+        "found on the canvas (`ok`)",
+        "`ok` from boxes",
         "expected error rises, covered / not",
         "`ok` with no object",
     )

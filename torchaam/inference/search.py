@@ -34,7 +34,9 @@ _SURE = 4.0  # log odds above which the likely sizes are enough
 _USUAL_SURPRISE, _MOST_SURPRISE = 2.0, 6.0  # a pose counts against a fit from the first up to the second
 _AGREEING = 0.12  # object sizes; fits that end closer than this support each other
 _RANK_PER_SUPPORT, _ODDS_PER_SUPPORT = 2.0, 3.0  # per log of their number: in choosing, and in the confidence
-_USUAL_SUPPORT, _USUAL_DEEP_SUPPORT = 6.5, 2.0  # the number that counts neither for a fit nor against it
+# The number that counts neither for a fit nor against it, and the most that counts. A deep fit reaches so far
+# that even a poor likeness draws every window.
+_SUPPORT, _DEEP_SUPPORT = (5.5, math.inf), (2.0, 2.0)
 _HEAT = 1.5  # log odds by which another window's fit must be worse to be e times less likely the object
 _STILL_LIKELY = 4.0  # by which a landmark's log odds may exceed those of its fit
 
@@ -82,7 +84,7 @@ def fit_found(
 def _reconsidered(cascade: Cascade, result: Result, odds: Tensor, spread: Tensor) -> Result:  # (N,), (N, P)
     """The fits with the search's log `odds` added to theirs. One that is not ok may belong at another try."""
     logit, sizes = result.logit + odds, scale_of(cascade.shape.pose(result.points))[:, None]
-    least = torch.maximum(sizes * least_error(logit, cascade.confidence.failure), spread)
+    least = torch.maximum(sizes * least_error(logit), spread)
     error = torch.maximum(result.expected_error, torch.where(logit[:, None] < 0, least, 0.0))
     likelihood = torch.minimum(result.likelihood, (logit[:, None] + _STILL_LIKELY).sigmoid())
     return Result(result.steps, logit, error, likelihood)
@@ -120,25 +122,23 @@ def _best_of_alike(runner: Runner, detector: Detector, arrays: Sequence[np.ndarr
         rest, wider = [arrays[row] for row in doubtful.tolist()], scanning.all_sizes(detector)
         more = _try_windows(runner, detector, rest, wider, _MANY, guess=not runner.is_deep)
         tries = _Tries(*(torch.cat([old[doubtful], new], 1) for old, new in zip(tries, more)))
-        for column, new in zip(
-            find, _chosen(tries, _USUAL_DEEP_SUPPORT if runner.is_deep else _USUAL_SUPPORT)
-        ):
+        for column, new in zip(find, _chosen(tries, _DEEP_SUPPORT if runner.is_deep else _SUPPORT)):
             column[doubtful] = new
     return find
 
 
-def _chosen(tries: _Tries, usual_support: float | None) -> _Find:
+def _chosen(tries: _Tries, expected: tuple[float, float] | None) -> _Find:
     """A real object draws fits from many windows to one place, and a chance likeness seldom does.
 
-    That support counts in the find's odds only where `usual_support` says what to expect.
+    That support counts in the find's odds only where `expected` gives its usual and its greatest value.
     """
     flat, reach = tries.points.flatten(2), _AGREEING * tries.sizes * tries.points.shape[2] ** 0.5
-    support = (torch.cdist(flat, flat) < reach[..., None]).sum(2).clamp(min=1).log()
-    ranks = (tries.logit - tries.surprise + _RANK_PER_SUPPORT * support).nan_to_num(-1e6)
+    support = (torch.cdist(flat, flat) < reach[..., None]).sum(2).clamp(min=1).float()
+    ranks = (tries.logit - tries.surprise + _RANK_PER_SUPPORT * support.log()).nan_to_num(-1e6)
     best = torch.arange(len(ranks), device=ranks.device), ranks.argmax(1)
     odds = _USUAL_SURPRISE - tries.surprise[best].clamp(max=_MOST_SURPRISE)
-    if usual_support is not None:
-        odds += _ODDS_PER_SUPPORT * (support[best] - math.log(usual_support))
+    if expected is not None:
+        odds += _ODDS_PER_SUPPORT * (support[best].clamp(max=expected[1]) / expected[0]).log()
     gaps = (tries.points - tries.points[best][:, None]).norm(dim=3).nan_to_num()
     spread = ((ranks / _HEAT).softmax(1)[..., None] * gaps).sum(1)
     return _Find(tries.points[best], tries.logit[best], tries.sizes[best], odds, spread)

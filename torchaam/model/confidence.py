@@ -12,9 +12,10 @@ from torchaam.ops.similarity import scale_of
 
 OK = 0.5  # the confidence from which a fit is ok
 OUT_OF_VIEW = 0.02  # object sizes beyond the image's edge, by which a landmark's likelihood has faded to 0
-# A fit that is not ok expects at least this share of `failure` at each landmark. The share grows by so much
-# for each unit of log odds against the fit, up to so many object sizes. All are near what held-out fits show.
-DOUBTFUL_SHARE, SHARE_SLOPE, WORST_ERROR = 0.7, 0.1, 0.5
+# A fit that is not ok expects at least so many object sizes of error at each landmark, and so much more for
+# each unit of log odds against it. That is at the low end of what held-out fits show.
+DOUBTFUL_ERROR, ERROR_PER_ODDS = 0.04, 0.006
+WORST_ERROR = 0.5  # object sizes; a fit that is further off is simply lost
 
 
 def evidence(
@@ -31,9 +32,9 @@ def per_landmark(local: Tensor, overall: Tensor, weights: Tensor) -> Tensor:  # 
     return (local * weights[:2]).sum(2) + (overall * weights[2:]).sum(1, keepdim=True)
 
 
-def least_error(logit: Tensor, failure: float) -> Tensor:  # (N,) -> (N, 1)
+def least_error(logit: Tensor) -> Tensor:  # (N,) -> (N, 1)
     """In object sizes. A fit that is not ok may match well in places, and still be far off as a whole."""
-    least = (failure * (DOUBTFUL_SHARE - SHARE_SLOPE * logit)).clamp(max=WORST_ERROR)
+    least = (DOUBTFUL_ERROR - ERROR_PER_ODDS * logit).clamp(max=WORST_ERROR)
     return torch.where(logit < 0, least, 0.0)[:, None]
 
 
@@ -48,7 +49,6 @@ class ConfidenceEstimator(Part):
     error_bias: Tensor  # (P,)
     likelihood_weights: Tensor  # (5,): the same, for the log odds that a landmark is seen and well placed
     likelihood_bias: Tensor  # (P,)
-    failure: float  # the mean error from which a fit counted as failed in training, in object sizes
 
     @property
     def pixels(self) -> int:
@@ -61,7 +61,7 @@ class ConfidenceEstimator(Part):
         local, overall = evidence(outputs, self.shape.deviation(points, pose))
         logit = (overall * self.logit_weights[:3]).sum(1) + self.logit_weights[3]
         error = (per_landmark(local, overall, self.error_weights) + self.error_bias).clamp(max=0).exp()
-        error = torch.maximum(error, least_error(logit, self.failure))
+        error = torch.maximum(error, least_error(logit))
         likelihood = (per_landmark(local, overall, self.likelihood_weights) + self.likelihood_bias).sigmoid()
         in_view = (1 + images.inset(points) / (OUT_OF_VIEW * size)).clamp(0, 1)
         return logit, size * error, likelihood * in_view

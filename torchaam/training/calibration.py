@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchaam.model.confidence import WORST_ERROR, ConfidenceEstimator, evidence, least_error, per_landmark
+from torchaam.model.confidence import WORST_ERROR, ConfidenceEstimator, evidence, per_landmark
 from torchaam.model.detector import Detector
 from torchaam.model.predictors import LinearPredictor
 from torchaam.ops.boxes import tight_boxes
@@ -21,7 +21,7 @@ from torchaam.training.trials import Trials, run_trials
 
 _TRIALS = 3000
 _SIDE, _ENOUGH = 0.2, 20  # a patch's side in object sizes, where there are so many landmarks or more (tuned)
-_RIDGE, _FLAT_EVERY = 0.2, 10  # tuned
+_STEP_RIDGE, _MATCH_RIDGE, _FLAT_EVERY = 0.2, 0.5, 10  # tuned
 # A fit has failed when its error is so many times the typical one, and at least so many object sizes.
 _FAILED, _LEAST_FAILURE = 3.0, 0.05
 _MOST_FAILURE = 0.1  # of the box's diagonal. However poor the model, a fit so far off has failed.
@@ -43,8 +43,9 @@ _COVER = 0.175, 0.075  # half a cover's side in object sizes, give or take
 _OPACITY, _COVER_WEIGHT = 0.75, 3.0
 # The ratio of true to expected error in cross-validation, over the benchmark sets. New images match the
 # whole model's patches better than the trials matched those of the folds, and so look more accurate.
-_OPTIMISM = 1.12
-_MOST_RAISED = 1.25
+_OPTIMISM = 1.06
+_HIDDEN_MATCH = -1.5  # the target for a hidden landmark; below 0, since they are few among the trials (tuned)
+_ENOUGH_HIDDEN = 0.05  # the share of hidden landmarks from which no covers are made up
 
 
 def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[ConfidenceEstimator, Tensor]:
@@ -56,7 +57,7 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     # Each patch predicts the step that is still due, learnt near the truth, and how well it matches,
     # learnt where the trials ended.
     near, side = _patch_problem(trainer)
-    steps = near.regressions(near.batches(), near.ridge(_RIDGE))
+    steps = near.regressions(near.batches(), near.ridge(_STEP_RIDGE))
     predictor, outputs = _with_matches(near, steps, trials, failure)
     if not (unlikeness := _mirror_unlikeness(trainer, trials, outputs)):
         trials = trials.select((trials.kinds != Kind.MIRRORED).nonzero()[:, 0].cpu())
@@ -67,7 +68,7 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     cost[trials.kinds == Kind.NEGATIVE] = _NEGATIVE_COST
     cost[trials.kinds == Kind.MIRRORED] *= unlikeness
     local, overall = evidence(outputs, shape.deviation(trials.points, shape.pose(trials.points)))
-    local, overall, errors, labelled, good, ordinary, cost = _gathered(
+    local, overall, errors, labelled, good, ordinary, cost, folds = _gathered(
         trainer,
         local,
         overall,
@@ -76,13 +77,13 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
         mean_errors < failure,
         trials.ordinary,
         cost,
+        trials.samples.folds.to(cost.device),
     )
     cost *= min(1.0, trainer.objects / _MANY_OBJECTS)
     slopes, bias = logistic(overall[:, None], good[:, None], cost[:, None], _CONFIDENCE_PRIOR)
     bias -= _CAUTION / trainer.objects
     counted = labelled * ordinary[:, None] + 1e-9
-    least = least_error(overall @ slopes + bias, failure)
-    error_weights, error_bias = _log_errors(local, overall, errors, labelled, counted, good, least)
+    error_weights, error_bias = _log_errors(local, overall, errors, labelled, counted, good, folds)
     likelihood_weights, likelihood_bias = _likelihoods(trainer, trials, outputs, failure, side)
     estimator = ConfidenceEstimator(
         shape,
@@ -93,7 +94,6 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
         error_bias.to(outputs),
         likelihood_weights.to(outputs),
         likelihood_bias.to(outputs),
-        failure,
     )
     return estimator, ((errors * counted).sum(0) / counted.sum(0)).to(outputs)
 
@@ -127,16 +127,19 @@ def _with_matches(
 ) -> tuple[LinearPredictor, Tensor]:
     """The predictor of steps and matches, and its (n, P, 3) held-out outputs where the trials ended."""
     ends = replace(near, samples=trials.samples, starts=trials.points)
-    # A landmark that was left unlabelled is taken to be hidden, and so matches nothing.
-    matches = (trials.samples.visible * (-(trials.errors / failure).square() / 2).exp())[..., None]
+    # A landmark that was left unlabelled is taken to be hidden.
+    hidden = _HIDDEN_MATCH * (trials.samples.mean_of(trials.errors) < failure)[:, None]
+    matches = torch.where(trials.samples.visible, (-(trials.errors / failure).square() / 2).exp(), hidden)[
+        ..., None
+    ]
 
     def batches() -> Iterator[Batch]:
         for fold, features, _, _, rows in ends.batches():
             yield Batch(fold, features, matches[rows])
-            # Nor does a flat patch, however faint the landmark usually is.
+            # A flat patch matches nothing, however faint the landmark usually is.
             yield Batch(fold, 0 * features[::_FLAT_EVERY], 0 * matches[rows][::_FLAT_EVERY])
 
-    predictors = side_by_side(steps, near.regressions(batches(), near.ridge(_RIDGE)))
+    predictors = side_by_side(steps, near.regressions(batches(), near.ridge(_MATCH_RIDGE)))
     return predictors[0], torch.cat(
         [held_out(predictors, each.fold)(each.features) for each in ends.batches()]
     )
@@ -157,7 +160,7 @@ def _log_errors(
     labelled: Tensor,  # (n, P)
     counted: Tensor,  # (n, P): the labelled landmarks of ordinary trials
     good: Tensor,  # (n,)
-    least: Tensor,  # (n, 1): the errors that the trials' confidence lets them claim
+    folds: Tensor,  # (n,)
 ) -> tuple[Tensor, Tensor]:
     """(5,) slopes and (P,) biases of the log error, set so that ordinary fits get their true mean."""
     x = torch.cat([local, overall[:, None].expand(-1, local.shape[1], -1)], 2)
@@ -170,9 +173,11 @@ def _log_errors(
     )
     weight, expected = counted * share, per_landmark(local, overall, slopes).exp()
     factors = (weight * errors).sum(0) / (weight * expected).sum(0)
-    # What the fits that are not ok must claim is taken off the others, within reason.
-    raised = (weight * torch.maximum(factors * expected, least)).sum() / (weight * errors).sum()
-    return slopes, (_OPTIMISM * factors / raised.clamp(max=_MOST_RAISED)).log()
+    # Folds often show different subjects, and a new subject may be as hard as the hardest of them.
+    in_fold = (folds == folds.unique()[:, None]).to(weight)
+    sums, counts = in_fold @ (weight * errors).sum(1), in_fold @ weight.sum(1)
+    hardest = ((sums / counts.clamp(min=1)).max() / (sums.sum() / counts.sum())).clamp(min=1)
+    return slopes, (_OPTIMISM * hardest * factors).log()
 
 
 def _likelihoods(
@@ -203,6 +208,8 @@ def _likelihoods(
     )
     inputs = torch.cat([local, overall[:, None].expand(-1, len(shape.mean), -1)], 2)
     weight = torch.where(trials.samples.mean_of(trials.errors) < failure, 1.0, 0.3)
-    weights = torch.cat([weight, _COVER_WEIGHT * weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
+    hidden = float(trainer.processes.mean(1 - trials.samples.visible.float().mean()))
+    made_up = _COVER_WEIGHT * max(0.0, 1 - hidden / _ENOUGH_HIDDEN)
+    weights = torch.cat([weight, made_up * weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
     inputs, targets, weights = _gathered(trainer, inputs, torch.cat([placed, placed & (depth < 0)]), weights)
     return logistic(inputs, targets, weights, _LIKELIHOOD_PRIOR)

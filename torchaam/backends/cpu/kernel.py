@@ -12,7 +12,7 @@ from torchaam.backends.cpu.compiling import entry_point, inner
 from torchaam.backends.cpu.features import hog_features, interpolate, padded, scratch_size, warp_features
 from torchaam.backends.cpu.products import block_products, joint_product, sums_size
 from torchaam.backends.cpu.simd import LANES, f32, u64
-from torchaam.model.confidence import DOUBTFUL_SHARE, OUT_OF_VIEW, SHARE_SLOPE, WORST_ERROR
+from torchaam.model.confidence import DOUBTFUL_ERROR, ERROR_PER_ODDS, OUT_OF_VIEW, WORST_ERROR
 from torchaam.model.stage import SHARPNESS
 
 
@@ -38,7 +38,6 @@ class PackedStage(NamedTuple):
     error_weights: ndarray  # (5,)
     likelihood_weights: ndarray  # (5,)
     likelihood_bias: ndarray  # (P,)
-    failure: float
     iterations: int  # 0 for an estimator
     tolerance: float
 
@@ -149,7 +148,7 @@ def _estimate(
     match, step, deviation = match / f32(count), step / f32(count), deviation / f32(count)
     w, e, v = stage.logit_weights, stage.error_weights, stage.likelihood_weights
     logit = w[0] * match + w[1] * step + w[2] * deviation + w[3]
-    least = f32(min(stage.failure * (DOUBTFUL_SHARE - SHARE_SLOPE * logit), WORST_ERROR) if logit < 0 else 0)
+    least = f32(min(DOUBTFUL_ERROR - ERROR_PER_ODDS * logit, WORST_ERROR) if logit < 0 else 0)
     for p in range(count):
         own_match, own_step = evidence[3 * p + 2], evidence[3 * p]
         log_error = e[0] * own_match + e[1] * own_step + (e[2] * match + e[3] * step + e[4] * deviation)

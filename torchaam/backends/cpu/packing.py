@@ -91,7 +91,6 @@ def _update(stage: Stage, count: int, inputs: int) -> dict[str, Any]:
         "error_weights": _zeros(0),
         "likelihood_weights": _zeros(0),
         "likelihood_bias": _zeros(0),
-        "failure": 0.0,
         "iterations": int(stage.iterations),
         "tolerance": float(stage.tolerance),
     }
@@ -106,7 +105,6 @@ def _weights(estimator: ConfidenceEstimator, count: int) -> dict[str, Any]:
         "error_weights": _view(estimator.error_weights, 5),
         "likelihood_weights": _view(estimator.likelihood_weights, 5),
         "likelihood_bias": _view(estimator.likelihood_bias, count),
-        "failure": float(estimator.failure),
         "iterations": 0,
         "tolerance": 0.0,
     }

@@ -80,7 +80,6 @@ def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
     made = {"likelihood_weights": -_STEEPNESS * weights, "likelihood_bias": _STEEPNESS * (_LOG_EVEN - bias)}
     for key, tensor in made.items():
         tensors[f"confidence.{key}"], estimator[key] = tensor, f"confidence.{key}"
-    estimator["failure"] = 0.0  # its expected errors stay as they were
     cascade = model["cascade"]
     cascade["error_covariance"] = "cascade.error_covariance"
     tensors["cascade.error_covariance"] = error_covariance(tensors[cascade["shape"]["mean"]])

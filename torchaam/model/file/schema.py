@@ -112,7 +112,6 @@ KINDS = {
             "error_bias": Array("landmarks"),
             "likelihood_weights": Array("5"),
             "likelihood_bias": Array("landmarks"),
-            "failure": float | int,
         },
     ),
     "detector": Kind(
