@@ -1,6 +1,5 @@
 """Fitting around the landmarks that a person has pinned."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -12,7 +11,7 @@ from torchaam.model.pins import follow
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
 from torchaam.ops.images import Images
-from torchaam.ops.similarity import align, scale_of, transform, turn
+from torchaam.ops.similarity import scale_of, turn
 
 # All are tuned.
 _REFITTED = 2  # of the last patch stages; earlier ones would undo what these had found
@@ -68,17 +67,6 @@ def hold(
     gaps = (free.points - pinned).norm(dim=2).nanmean(1) / scale_of(cascade.shape.pose(free.points))
     result = final._replace(steps=torch.cat([steps[:, :-1], final.steps], 1))
     return Held(result, free.logit, settled, gaps > _ASTRAY)
-
-
-def restarts(shape: ShapeModel, points: Tensor, pinned: Tensor) -> Iterator[Tensor]:  # (N, P, 2) each
-    """Mean shapes for fits that may have failed: shifted onto the pins, then also turned and scaled."""
-    is_free = pinned[..., :1].isnan()
-    # Where the free points, or the pins, are too few for a pose, the other kind's tiny weights give it.
-    start = transform(shape.mean, align(shape.mean, points, is_free[..., 0] + 1e-6))
-    start = start + (pinned - start).nanmean(1, keepdim=True)
-    yield start
-    pose = align(shape.mean, torch.where(is_free, start, pinned), ~is_free[..., 0] + 1e-6)
-    yield torch.where(scale_of(pose)[:, None, None] > 1, transform(shape.mean, pose), start)  # pins may meet
 
 
 def _unpinned(shape: ShapeModel, points: Tensor, pinned: Tensor) -> Tensor:  # (N, P, 2) each

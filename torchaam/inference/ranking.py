@@ -41,10 +41,10 @@ def rank(images: Any, aam: AAM | None = None, *, labelled: Sequence[int] = ()) -
         images = as_image_list(images)
         count, stream = len(images), iter(images)
     seen, doubt = [looks([])], [torch.zeros(0)]
-    for part, fitted in _parts(stream, max(1, math.ceil(count / _SAMPLED))):
+    for part, sampled in _parts(stream, max(1, math.ceil(count / _SAMPLED))):
         seen.append(looks(part))
         doubt.append(torch.full((len(part),), torch.nan))
-        fitted = [row for row in fitted if seen[-1][row, 0].isfinite()]
+        fitted = [row for row in sampled if seen[-1][row, 0].isfinite()]
         if aam is not None and fitted:
             doubt[-1][fitted] = doubts(aam.fit([part[row] for row in fitted], skip_unreadable=True))
     return rank_looks(torch.cat(seen), labelled, torch.cat(doubt))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from torchaam.model.part import Part
 from torchaam.ops.linear import solve_positive
-from torchaam.ops.similarity import align, transform, turn, untransform
+from torchaam.ops.similarity import align, transform, untransform
 
 _POINT_NOISE = 0.005  # how exactly the modes can pass through a known point, in object sizes
 
@@ -39,22 +39,14 @@ class ShapeModel(Part):
         basis = torch.stack([torch.stack(change, 1).flatten() for change in changes])
         return basis / basis.norm(dim=1, keepdim=True)
 
-    def pull(
-        self,
-        points: Tensor,  # (N, P, 2)
-        known: Tensor,  # (N, P, 2), NaN where not known
-    ) -> Tensor:
-        """Put points on the known places, and move the others as the modes say that they would follow."""
-        is_known, pose = ~known.isnan(), self.pose(points)
-        gap = untransform(torch.where(is_known, known, points), pose) - untransform(points, pose)
+    def complete(self, points: Tensor) -> Tensor:  # (N, P, 2)
+        """Fill in the points that are NaN, as the modes say that they lie given the others."""
+        is_known = ~points.isnan()
+        pose = align(self.mean, points.nan_to_num(), is_known[..., 0].to(points.dtype))
+        gap = torch.where(is_known, self.deviation(points, pose), 0)
         basis = torch.cat([self.pose_basis() * 0.1, self.modes * self.variances.sqrt()[:, None]])
         seen = basis * is_known.flatten(1)[:, None]
         system = seen @ basis.T + _POINT_NOISE**2 * torch.eye(len(basis), device=basis.device)
         weights = solve_positive(system, seen @ gap.flatten(1)[..., None])
-        moved = points + turn((weights.mT @ basis).reshape(points.shape), pose)
-        return torch.where(is_known, known, moved)
-
-    def complete(self, points: Tensor) -> Tensor:  # (N, P, 2)
-        """Fill in the points that are NaN."""
-        pose = align(self.mean, points.nan_to_num(), (~points[..., 0].isnan()).to(points.dtype))
-        return self.pull(transform(self.mean, pose), points)
+        filled = transform(self.mean + (weights.mT @ basis).reshape(points.shape), pose)
+        return torch.where(is_known, points, filled)

@@ -1,0 +1,69 @@
+"""Fitting one batch of a request from its starts: boxes or points."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchaam.backends.runner import Runner
+from torchaam.inference.arguments import Request
+from torchaam.inference.batches import Batch, load_batches
+from torchaam.model.cascade import Cascade, Result, Run, place
+from torchaam.ops.boxes import tight_boxes
+from torchaam.ops.devices import upload
+from torchaam.ops.images import Images
+from torchaam.ops.similarity import transform
+
+CLEARLY = 1.0  # log odds by which polishing given points must beat starting afresh
+
+
+def batches_of(runner: Runner, request: Request) -> Iterator[Batch]:
+    images, boxes, points, pinned = request
+    boxes = boxes if points is None else tight_boxes(points).numpy()
+    assert boxes is not None
+    tries = runner.jitters * (runner.cascade.templates.shape[0] if points is None else 1)
+    # The memory that limits a batch is that of tensor ops, of which there may be none.
+    whole = runner.is_all_fused and tries == 1 and pinned is None
+    return load_batches(runner, images, boxes, runner.batch_size(tries), whole)
+
+
+def fit_batch(runner: Runner, request: Request, batch: Batch) -> Result:
+    cascade = runner.cascade
+    if request.points is not None:
+        return _from_points(cascade, runner.run, batch.images, inward(batch, request.points, runner.device))
+    assert request.boxes is not None
+    starts = batch.inward(_starts(cascade, request.boxes[batch.rows]))
+    return cascade.from_starts(batch.images, starts, runner.run)
+
+
+def inward(batch: Batch, points: Tensor | None, device: torch.device) -> Tensor:  # (N, P, 2) -> (n, P, 2)
+    assert points is not None
+    return batch.inward(upload(points[batch.rows], device))
+
+
+def _starts(cascade: Cascade, boxes: np.ndarray) -> Tensor:  # (N, 4) -> (N, K, P, 2)
+    templates, aspect = cascade.templates, cascade.aspect
+    if templates.is_cpu and aspect is None:  # for one box, NumPy takes a third of the time that torch does
+        return torch.from_numpy(place(templates.numpy(force=True), boxes))
+    return place(templates, upload(torch.from_numpy(boxes), templates.device), aspect)
+
+
+def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> Result:  # (N, P, 2)
+    """Start afresh at the points' pose, unless only polishing them is clearly better.
+
+    The joint stages expect the mean shape. Fed their own results again and again, they would drift.
+    """
+    if cascade.encoder is not None:  # its first stage takes only the crop from them
+        return run(images, points, 0)
+    shape = cascade.shape
+    afresh = cascade.from_starts(images, transform(shape.mean, shape.pose(points))[:, None], run)
+    joint = next((index for index, stage in enumerate(cascade.stages) if not stage.joint), 0)
+    polished = run(images, points, joint)
+    keep = polished.logit > afresh.logit + CLEARLY
+    skipped = points[:, None].expand(-1, joint, -1, -1)
+    steps = torch.where(keep[:, None, None, None], torch.cat([skipped, polished.steps], 1), afresh.steps)
+    steps[:, 0] = points
+    error = torch.where(keep[:, None], polished.expected_error, afresh.expected_error)
+    likelihood = torch.where(keep[:, None], polished.likelihood, afresh.likelihood)
+    return Result(steps, torch.where(keep, polished.logit, afresh.logit), error, likelihood)
