@@ -11,6 +11,7 @@ from torchaam.inference.tracker.poses import as_complex, as_points, axis_of
 _SAMPLES = 96  # of a look
 _TAPS = 0.02 * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])  # around each, in object sizes, against noise
 _MEMORY = 500  # looks that the running means span: enough for an animal's many postures
+_YOUNG = 15  # so many looks show about half of an object's variance
 # A look has three cues: its pattern, its log brightness and its log size. The values are tuned.
 _FREEDOM = np.array([10, 1, 1])  # how many independent numbers each is worth
 _LEAST_CHANGE = np.array([0.2, 0.04, 0.03])  # that is allowed for in one object
@@ -67,7 +68,8 @@ class Appearance:
         return self.gaps(other)[0] > _UNLIKE**2 * self._variation(other)[0]
 
     def _variation(self, other: "Appearance") -> np.ndarray:
-        return np.maximum(np.maximum(self.variance, other.variance), _LEAST_CHANGE**2)
+        seen = np.maximum(self.variance, other.variance) * (1 + _YOUNG / max(self.count, other.count))
+        return np.maximum(seen, _LEAST_CHANGE**2)
 
 
 def silhouette(pixels: np.ndarray, pose: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from torchaam.inference.tracker.appearance import silhouette
 from torchaam.inference.tracker.poses import Body, as_complex, distance
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
-# Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/tracking.py.
+# Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/behaviour.py.
 _SAME = 0.1  # the mean distance of their landmarks, under which two fits are one
 _REACH, _SPREADS = (
     0.6,

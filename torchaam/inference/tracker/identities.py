@@ -1,4 +1,4 @@
-"""Who a newcomer is: an object that was lost, or a new one."""
+"""Who a newcomer is: an object that was lost, or a new one. In doubt it is not taken for a lost one."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,126 +6,135 @@ from itertools import combinations
 
 import numpy as np
 
-from torchaam.inference.tracker.poses import distance
+from torchaam.inference.tracker.returns import return_densities
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Track, View
 
-# Lengths are in object sizes and times in frames. The values are tuned on benchmarks/tracking.py.
-_SURE = 0.9  # the probability from which a newcomer is taken for a lost object
-_WAIT = 5  # ok frames for which a newcomer is looked at, before it is given up as doubtful
-_SPREAD = 0.3, 2.0  # the least and greatest standard deviation of the place where a lost object returns
-_ANYWHERE = 0.02  # the share of returns that are nowhere near that place
-# The log odds of a new object: while some are expected, once all are there, and if more than all have come.
-_NEW_OPEN, _NEW_CLOSED, _NEW_CROWDED = -3.5, -8.0, -1.5
-_SETTLING = 30  # frames after the last new object, in which the odds of another halve
+# Lengths are in object sizes and times in frames. The values are tuned on benchmarks/behaviour.py.
+_SURE = 0.95  # the probability from which a newcomer is taken for a lost object
+_WAIT = 5  # for which a doubtful newcomer is looked at, before it gets a number of its own
+_HABITS = 0.5, 0.4, 0.1  # how often each kind of return is expected at first, as a number of returns
+# How many objects that were never seen may be about, where their number is not given:
+_UNSEEN_FIRST, _UNSEEN_LEAST = 0.5, 0.03  # just after a new one has come, and long after,
+_SETTLING = 30  # with this time from the first value to half of it.
+_UNSEEN_NONE = 3e-4  # And where all of a given number have been seen.
 _STALE = 50  # after so long without an ok fit, a track that is still followed may be on the wrong thing
-_REMEMBERED = 64  # lost objects
-_COMPARED = 8  # objects, to learn how they differ
+_FORGOTTEN = 0.02  # the presence under which a lost track is dropped
+_REMEMBERED = 64  # lost tracks at most
+_COMPARED = 8  # objects at most, to learn how they differ
 
 
 @dataclass
 class Roster:
     """All tracks, in sight or lost, and their numbers."""
 
-    limit: float  # how many objects get a number
+    limit: int | None  # how many objects are wanted
     tracks: list[Track] = field(default_factory=list)
-    next_number: int = 0
-    grown: int = 0  # when an object last came that was surely new
+    numbers: int = 0  # that have been given out
+    unseen: float = 0.0  # of the `limit`, how many objects are still to be seen
+    start: int | None = None  # the time of the first track
+    grown: int | None = None  # when an object last came that was not expected and not a lost one
+    habits: np.ndarray = field(default_factory=lambda: np.array(_HABITS))  # returns so far, by their kind
     between: np.ndarray | None = None  # how objects differ: see `Appearance.log_odds`
 
     def add(self, track: Track) -> None:
         self.tracks.append(track)
-        if track.number is not None:
-            self.next_number = max(self.next_number, track.number + 1)
+        if self.start is None:
+            self.start, self.unseen = track.born, self.limit or 0
+            self.grown = None if self.limit else track.born
+        if track.number is not None and track.number >= self.numbers:
+            self.numbers, self.unseen = track.number + 1, max(self.unseen - 1, 0)
 
-    def numbered(self) -> list[Track]:
-        return sorted(
-            (each for each in self.tracks if each.number is not None), key=lambda each: each.number or 0
-        )
+    def numbered(self) -> dict[int, Track]:
+        return dict(sorted((each.number, each) for each in self.tracks if each.number is not None))
 
-    def has_room(self, time: int) -> bool:
-        """Whether a number is left. An object that was only glimpsed does not keep its place for long."""
-        known = [each for each in self.numbered() if each.is_real or time - each.last_ok < _STALE]
-        return (
-            not self.next_number
-            if self.limit == 1
-            else sum(each.presence for each in known) < self.limit - 0.5
-        )
+    @property
+    def expects_more(self) -> bool:
+        return self.limit is None or self.unseen > 1 - _SURE
 
     def identify(self, view: View) -> None:
-        """Join this frame's newcomers to lost tracks, or give them numbers."""
+        """Join this frame's newcomers to lost tracks or give them numbers, and forget what is not needed."""
         in_sight = [each for each in self.tracks if each.last_ok == view.time]
         firm = [each for each in in_sight if not each.is_tentative]
         if len(firm) > 1 and (self.between is None or view.time % _WAIT == 0):
-            self._compare(firm)
-        newcomers = [each for each in in_sight if each.number is None]
-        lost = [each for each in self.tracks if each.last_ok < view.time]
-        if newcomers:
-            odds = np.array([[self._log_odds(new, old, view) for old in lost] for new in newcomers])
-            for newcomer, chances in zip(newcomers, _marginals(np.exp(odds - self._new_log_odds(view.time)))):
-                self._decide(newcomer, lost, chances, view.time)
-        gone = [each for each in lost if not each.is_followed(view)]
-        gone.sort(key=lambda each: (each.number is not None, each.last_ok), reverse=True)
-        kept = [each for each in gone if each.presence > 0.05 and (each.is_real or each.number is not None)]
-        dropped = set(gone).difference(kept[:_REMEMBERED]).union(each for each in lost if each.is_tentative)
-        self.tracks = [each for each in self.tracks if each not in dropped]
+            pairs = combinations(firm[:_COMPARED], 2)
+            self.between = np.median([one.appearance.gaps(other.appearance) for one, other in pairs], 0)
+        lost = [each for each in self.tracks if each.last_ok < view.time and not each.is_tentative]
+        if newcomers := [each for each in in_sight if each.number is None]:
+            odds = np.array([[self._odds(new, old, view) for old in lost] for new in newcomers])
+            for newcomer, chances in zip(newcomers, _marginals(odds / self._strangers(view.time))):
+                self._decide(newcomer, lost, chances, view)
+        self._balance(view)
+        self._forget(view)
 
-    def _compare(self, in_sight: list[Track]) -> None:
-        pairs = combinations(sorted(in_sight, key=lambda each: each.born)[:_COMPARED], 2)
-        self.between = np.median([first.appearance.gaps(second.appearance) for first, second in pairs], 0)
+    def _strangers(self, time: int) -> float:
+        """How many objects may be about that have never been seen."""
+        if self.grown is None:
+            return max(self.unseen, _UNSEEN_NONE)
+        return max(_UNSEEN_FIRST / (1 + (time - self.grown) / _SETTLING), _UNSEEN_LEAST)
 
-    def _new_log_odds(self, time: int) -> float:
-        if self.has_room(time):
-            if self.limit < 2**31:
-                return 0.0
-            return max(-math.log1p((time - self.grown) / _SETTLING), _NEW_OPEN)
-        start = min(each.born for each in self.tracks)
-        has_come = any(
-            each.number is None and each.is_real and each.born > start and each.is_other
-            for each in self.tracks
-        )
-        return _NEW_CROWDED if has_come else _NEW_CLOSED
-
-    def _log_odds(self, newcomer: Track, old: Track, view: View) -> float:
-        """Of `newcomer` being `old`, against its being any object at all."""
-        if newcomer.born <= old.last_ok or old.is_tentative:  # they were seen together
-            return -math.inf
-        if old.motion.time == view.time and view.time - old.last_ok < _STALE:
-            return -math.inf  # it is still followed
-        if old.appearance.is_unlike(newcomer.appearance):
-            return -math.inf
-        time, size = max(newcomer.born, old.motion.time), old.motion.pose[3]
-        place = old.motion.predicted(time)[:2].clip(0, view.sides)  # what has left comes back over the edge
-        entry = newcomer.entry if time == newcomer.born else newcomer.motion.pose
-        variance = min(math.hypot(old.motion.spread(time), _SPREAD[0]), _SPREAD[1]) ** 2
-        density = (1 + (distance(place, entry) / size) ** 2 / (4 * variance)) ** -3 / (math.tau * variance)
-        near = _ANYWHERE + (1 - _ANYWHERE) * density * math.prod(view.sides) / size**2
+    def _odds(self, newcomer: Track, old: Track, view: View) -> float:
+        """How much likelier `newcomer`'s place and looks are for `old` than for a stranger."""
+        is_still_followed = old.motion.time == view.time and view.time - old.last_ok < _STALE
+        were_together = newcomer.born <= old.last_ok
+        if is_still_followed or were_together or old.appearance.is_unlike(newcomer.appearance):
+            return 0.0
+        looks = old.appearance.log_odds(newcomer.appearance, self.between)
         unproven = min(newcomer.evidence - CLEAR_FIT, 0)
-        return (
-            math.log(old.presence * near)
-            + unproven
-            + old.appearance.log_odds(newcomer.appearance, self.between)
-        )
+        return old.presence * float(self._places(newcomer, old, view).sum()) * math.exp(looks + unproven)
 
-    def _decide(self, newcomer: Track, lost: list[Track], chances: np.ndarray, time: int) -> None:
+    def _places(self, newcomer: Track, old: Track, view: View) -> np.ndarray:
+        return return_densities(newcomer, old, view) * self.habits / self.habits.sum()
+
+    def _decide(self, newcomer: Track, lost: list[Track], chances: np.ndarray, view: View) -> None:
         if chances.max(initial=0) >= _SURE:
-            old = lost[chances.argmax()]
-            if old in self.tracks:
+            if (old := lost[chances.argmax()]) in self.tracks:
+                self._learn(newcomer, old, 1.0, view)
                 newcomer.take_over(old)
                 self.tracks.remove(old)
             return
-        numbered = sum(chance for old, chance in zip(lost, chances) if old.number is not None)
-        is_ready = newcomer.evidence >= CLEAR_FIT or newcomer.born == self._start()
-        is_ready &= numbered < 1 - _SURE or time - newcomer.born >= _WAIT
-        if is_ready and (self.has_room(time) or (self.limit > 1 and numbered > 0.5)):
-            newcomer.number, self.next_number = self.next_number, self.next_number + 1
-            self.grown = time if numbered < 0.5 else self.grown
+        returning = sum(chance for old, chance in zip(lost, chances.tolist()) if old.number is not None)
+        is_first, new = newcomer.born == self.start, 1 - chances.sum()
+        if newcomer.evidence < CLEAR_FIT and not is_first:
+            return
+        if returning > 1 - _SURE and view.time - newcomer.born < _WAIT:
+            return
+        # The one object that a user has chosen is never traded for one that only may be it.
+        if self.limit != 1 and (self.expects_more or returning > 0.5):
+            newcomer.number, self.numbers = self.numbers, self.numbers + 1
+            self.unseen -= new * min(self.unseen, 1)
             for old, chance in zip(lost, chances.tolist()):
-                old.presence = max(old.presence - chance, 1e-3)
-        elif any(each.number is not None and each.last_ok >= newcomer.born for each in self.tracks):
-            newcomer.is_other = True
+                self._learn(newcomer, old, chance, view)
+                old.presence *= 1 - chance
+        is_surplus = self.limit is None or (newcomer.number is None and newcomer.is_real and not is_first)
+        if is_surplus and new > _SURE and any(each.last_ok >= newcomer.born for each in self.numbered().values()):
+            self.grown = max(self.grown or 0, newcomer.born)
 
-    def _start(self) -> int:
-        return min(each.born for each in self.tracks)
+    def _learn(self, newcomer: Track, old: Track, chance: float, view: View) -> None:
+        """Whether these objects come back where they left, as from a nest, or roam while out of sight."""
+        if chance:
+            places = self._places(newcomer, old, view)
+            self.habits = self.habits + chance * places / places.sum()
+
+    def _balance(self, view: View) -> None:
+        """With a limit, the lost and the unseen objects are together as many as are not in sight."""
+        if self.limit is None or self.numbers <= self.limit - self.unseen:
+            return
+        tracks = self.numbered().values()
+        doubtful = [each for each in tracks if each.presence < 1]
+        room, claimed = self.limit - len(tracks) + len(doubtful), self.unseen + sum(each.presence for each in doubtful)
+        if claimed > room:
+            share = max(room, 0) / claimed if claimed else 0.0
+            self.unseen *= share
+            for each in doubtful:
+                each.presence *= share
+
+    def _forget(self, view: View) -> None:
+        lost = [each for each in self.tracks if each.last_ok < view.time]
+        dropped = {each for each in lost if each.is_tentative or each.presence < _FORGOTTEN}
+        if len(lost) > _REMEMBERED:
+            lost.sort(key=lambda each: (each.number is not None, each.last_ok))
+            dropped.update(lost[:-_REMEMBERED])
+        self.tracks = [each for each in self.tracks if each not in dropped]
 
 
 def _marginals(odds: np.ndarray) -> np.ndarray:
@@ -136,7 +145,7 @@ def _marginals(odds: np.ndarray) -> np.ndarray:
     free = np.ones_like(odds)  # the chance that the other rows leave a column to this one
     for _ in range(10 if len(odds) > 1 else 0):
         weights = odds * free
-        claims = odds / (1 + weights.sum(1, keepdims=True) - weights)
-        free = 1 / (1 + claims.sum(0) - claims)
+        claims = odds / (1 + (weights.sum(1, keepdims=True) - weights))
+        free = 1 / (1 + (claims.sum(0) - claims))
     weights = odds * free
     return weights / (1 + weights.sum(1, keepdims=True))

@@ -21,6 +21,7 @@ from torchaam.ops.precision import full_precision
 
 _CELLS, _SAMPLES = 40, 4  # of the thumbnail along the picture's longer side, and of each along its side
 _CHANGE = 0.05  # of the thumbnail's range of grey, by which a cell must differ
+_NOISE = 6.0  # and times the median difference, which for a camera's noise is 4 standard deviations
 _REFRESH = 200  # frames after which everything counts as changed, in case a still object was missed
 _OTHER_SIZES = [1.3**power for power in (1, -1, 2, -2, 3, -3, 4)]  # a fit corrects half of this step
 _SAVINGS = 3.0  # the most that is kept of the allowance, in scans of the whole picture
@@ -70,7 +71,8 @@ class Lookout:
             contrast = max(
                 np.ptp(each[:-1, :-1]) if min(each.shape) > 1 else 0 for each in (thumbnail, self.thumbnail)
             )
-            differs = np.abs(thumbnail - self.thumbnail) > _CHANGE * contrast
+            change = np.abs(thumbnail - self.thumbnail)
+            differs = change > max(_CHANGE * contrast, _NOISE * np.median(change))
             changed = differs & ~covered & ~self.covered
             # A cell keeps its old value until it differs, so that slow changes add up.
             self.thumbnail = np.where(differs, thumbnail, self.thumbnail)

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchaam.inference.tracker.poses import distance, wrapped
 
-# Lengths are in object sizes and times in frames. The values are tuned on benchmarks/tracking.py.
+# Lengths are in object sizes and times in frames. The values are tuned on benchmarks/behaviour.py.
 _LEVER = 0.5  # the length that a turn by one radian counts as
 _FIRST_SPEED = 0.15  # the spread of a new object's speed
 _AGILITY = 0.004, 0.015, 0.3  # the least, first and greatest spread of the change in speed per frame
@@ -17,6 +17,7 @@ _SIZE_SPREAD, _SIZE_GAIN = 0.08, 0.2  # of the log size
 _TAILS = 4  # degrees of freedom of a Student's t: animals start and stop more suddenly than a Gaussian allows
 # The error of a pose: from a fit that is ok, from one that is not, and from one that another object may pull.
 SHARP, ROUGH, PULLED = 0.02, 0.05, 0.12
+COVERED = 0.6  # and from the object under which this one is hidden
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Motion:
         return -misfit - 1.5 * math.log(variance)
 
     def correct(self, time: int, pose: np.ndarray, error: float) -> None:
-        """Take in a measured `pose` whose `error` is from `SHARP` to `PULLED`."""
+        """Take in a measured `pose` whose `error` is from `SHARP` to `COVERED`."""
         expected, (place, both, speed) = self.predicted(time), self._covariance_at(time)
         miss, total = pose[:3] - expected[:3], place + error**2
         miss[2] = wrapped(miss[2])

@@ -7,7 +7,7 @@ import numpy as np
 from torchaam.inference.tracker.poses import moved
 from torchaam.inference.tracker.tracks import Track, View
 
-# The values are tuned on benchmarks/tracking.py.
+# The values are tuned on benchmarks/behaviour.py.
 _TRIES = 6  # further starts in a frame, and twice as many in the first doubtful one
 _EVERY = 4  # frames between them, for a track that has a fit, though a poor one
 _NEAREST = 0.3  # object sizes from the prediction that they reach at least: less than this, a fit corrects

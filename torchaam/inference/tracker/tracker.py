@@ -67,7 +67,7 @@ class Tracker:
         if not is_count and instances != "all":
             raise InputError(f"instances={instances} must be all, or a whole number from 1")
         self.aam, self.smoothing, self.instances = aam, smoothing, instances
-        self._limit = int(instances) if is_count else 2**31
+        self._limit = int(instances) if is_count else None
         self._body = Body(aam.shape.mean.cpu().numpy().astype(float))
         self.reset()
 
@@ -106,7 +106,7 @@ class Tracker:
         if pinned is not None and points is None and (box is None or self._limit == 1):
             pinned = self._checked_pins(pinned)
         told = sightings_of(self.aam.fit([pixels], box, points, pinned=pinned), view) if is_told else []
-        if len(told) > self._limit:
+        if self._limit and len(told) > self._limit:
             raise InputError(f"a tracker with instances={self.instances} was given {len(told)} objects")
         memory.time = view.time
         rows = self._step(view, told)
@@ -116,7 +116,7 @@ class Tracker:
         return self._as_fit(rows, frame)
 
     def _checked_pins(self, pinned: Any) -> np.ndarray:
-        if self._limit > 1:
+        if self._limit != 1:
             raise InputError(
                 "with several objects, pinned= needs points= or box=, which say whose pins they are"
             )
@@ -143,11 +143,14 @@ class Tracker:
             others = (pose for other, pose in poses.items() if other is not track)
             track.correct(view, matches[track], others)
             self._memory.has_turned |= sighting.ok and abs(wrapped(sighting.pose[2])) > _UPRIGHT
+        for track in roster.tracks:
+            if track not in matches and track.is_followed(view):
+                track.ride(view, poses.values())
         roster.identify(view)
         return {
-            track.number: matches.get(track) or self._unseen(track, view)
-            for track in roster.numbered()
-            if track.number is not None and (self._limit == 1 or track.is_followed(view))
+            number: matches.get(track) or self._unseen(track, view)
+            for number, track in roster.numbered().items()
+            if self._limit == 1 or track.is_followed(view)
         }
 
     def _match(
@@ -176,11 +179,11 @@ class Tracker:
     def _far_starts(
         self, view: View, matches: dict[Track, Sighting], unknown: list[Sighting]
     ) -> list[np.ndarray]:
-        memory, known = self._memory, self._memory.roster.numbered()
-        missing = [each for each in known if each not in matches and each.presence > 0.5]
+        memory, known = self._memory, self._memory.roster.numbered().values()
+        missing = [each for each in known if each not in matches]
         if any(each.motion.time == view.time - 1 for each in missing) and self._limit == 1:
             memory.lookout.forget()  # it may have jumped to a place that has changed before
-        is_seeking = missing or (self._limit > 1 and memory.roster.has_room(view.time))
+        is_seeking = missing or memory.roster.expects_more
         allowance = _SEEKING if is_seeking else _WATCHING if memory.roster.between is not None else _IDLE
         taken = [each.pose for each in [*matches.values(), *unknown]]
         sizes = sorted(each.motion.pose[3] for each in known) or [each[3] for each in taken]
@@ -201,13 +204,13 @@ class Tracker:
         if view.time - memory.searched > memory.pause // 2 and memory.lookout.changes(view, []).any():
             memory.searched, memory.pause = view.time, min(memory.pause + 1, 2 * _LONGEST_PAUSE)
             found += sightings_of(self.aam.fit([view.pixels]), view)
-            if self._limit > 1 and any(each.ok for each in found):
+            if self._limit != 1 and any(each.ok for each in found):
                 found += sightings_of(self.aam.detect(view.pixels), view)
         best = max(found, key=lambda each: each.confidence)
         memory.guess = best.points
         if best.ok:
             memory.lookout.forget()
-        return found if self._limit > 1 else [best]
+        return found if self._limit != 1 else [best]
 
     def _seat(self, number: int, sighting: Sighting, view: View) -> Track:
         """The track of this number, on the object that the user points out. No other track stays on that."""

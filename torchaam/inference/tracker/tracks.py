@@ -9,11 +9,11 @@ import numpy as np
 
 from torchaam.inference.fit import Fit
 from torchaam.inference.tracker.appearance import Appearance, silhouette
-from torchaam.inference.tracker.motion import PULLED, ROUGH, SHARP, Motion
+from torchaam.inference.tracker.motion import COVERED, PULLED, ROUGH, SHARP, Motion
 from torchaam.inference.tracker.poses import Body, distance
 from torchaam.model.confidence import OK
 
-# Lengths are in object sizes. The values are tuned on benchmarks/tracking.py.
+# Lengths are in object sizes. The values are tuned on benchmarks/behaviour.py.
 CLEAR_FIT = 4.0  # the most log odds that one frame adds to a track's evidence, or takes from it
 _REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of something like the object
 _VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
@@ -31,6 +31,10 @@ class View(NamedTuple):
     @property
     def sides(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    def inset(self, place: np.ndarray) -> float:
+        """How far inside the picture's nearest edge it lies."""
+        return min(place[0], place[1], self.sides[0] - place[0], self.sides[1] - place[1])
 
     def holds(self, points: np.ndarray) -> bool:  # (P, 2)
         return bool(points.min() >= 0 and (points < self.sides).all())
@@ -81,7 +85,6 @@ class Track:
     last_ok: int
     evidence: float = 0.0  # the sum of its fits' log odds, until it is real
     presence: float = 1.0  # the chance that it has not since come back under another number
-    is_other: bool = False
 
     @classmethod
     def begun(cls, number: int | None, sighting: Sighting, view: View) -> "Track":
@@ -101,9 +104,8 @@ class Track:
         """Whether its motion still says where in the picture it is."""
         if view.time - self.motion.time <= 1:
             return True
-        x, y, _, size = self.motion.predicted(view.time)
-        beyond = max(-x, -y, x - view.sides[0], y - view.sides[1])
-        return beyond < size / 4 and self.motion.spread(view.time) < _VAGUE
+        pose = self.motion.predicted(view.time)
+        return view.inset(pose) > -pose[3] / 4 and self.motion.spread(view.time) < _VAGUE
 
     def correct(self, view: View, sighting: Sighting, others: Iterable[np.ndarray]) -> None:
         """Take in its sighting in this frame, where other objects have the poses `others`."""
@@ -121,8 +123,16 @@ class Track:
             if sighting.ok or not self.evidence:
                 self.silhouette = silhouette(view.colours, pose)
 
+    def ride(self, view: View, others: Iterable[np.ndarray]) -> None:
+        """With no sighting: if it has long been under one of the poses `others`, it goes where that goes."""
+        if self.motion.spread(view.time) > _VAGUE / 2:
+            pose = self.motion.predicted(view.time)
+            cover = min(others, key=lambda other: distance(pose, other), default=None)
+            if cover is not None and distance(pose, cover) < COVERED * pose[3]:
+                self.motion.correct(view.time, np.r_[cover[:2], pose[2:]], COVERED)
+
     def take_over(self, old: "Track") -> None:
         """Go on as the lost track that this one has turned out to be."""
         old.appearance.add(self.appearance)
         self.number, self.born, self.entry, self.appearance = old.number, old.born, old.entry, old.appearance
-        self.evidence, self.is_other = self.evidence + old.evidence, old.is_other
+        self.evidence += old.evidence

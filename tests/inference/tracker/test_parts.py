@@ -1,0 +1,55 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from torchaam.inference.tracker.gaps import bridged
+from torchaam.inference.tracker.identities import _marginals
+from torchaam.inference.tracker.motion import SHARP, Motion
+from torchaam.inference.tracker.poses import Body
+from torchaam.ops.similarity import align, angle_of, scale_of, transform
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_poses_agree_with_the_models(seed):
+    mean, points = np.random.default_rng(seed).normal(size=(2, 9, 2))
+    mean -= mean.mean(0)
+    body, expected = Body(mean), align(torch.tensor(mean), torch.tensor(points))
+    pose = body.poses(points)
+    assert pose[2:] == pytest.approx([angle_of(expected).item(), scale_of(expected).item()])
+    assert body.placed(pose) == pytest.approx(transform(torch.tensor(mean), expected).numpy())
+    assert body.of_windows(expected[None].numpy())[0] == pytest.approx(pose)
+
+
+def test_motion_is_predicted_across_the_half_turn():
+    def pose(time):
+        return np.array([5.0 * time, 100 - 2 * time, np.angle(np.exp(1j * (2 + 0.1 * time))), 50])
+
+    motion = Motion(0, pose(0))
+    for time in range(1, 20):
+        motion.correct(time, pose(time), SHARP)
+    miss = motion.predicted(21) - pose(21)
+    assert np.abs(miss[:2]).max() < 1.5 and abs(np.sin(miss[2])) < 0.1
+    assert motion.spread(20) < motion.spread(30)
+    assert motion.log_density(20, pose(20), 0) > motion.log_density(20, pose(17), 0) + 3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_marginals_are_near_those_of_all_assignments(seed):
+    odds = np.exp(np.random.default_rng(seed).normal(0, 1.5, (3, 3)))
+    sums, total = np.zeros((3, 4)), 0
+    for choice in product(range(4), repeat=3):  # 3 is none
+        if all(choice.count(column) < 2 for column in range(3)):
+            weight = np.prod(np.c_[odds, np.ones(3)][range(3), choice])
+            sums[range(3), choice] += weight
+            total += weight
+    assert _marginals(odds) == pytest.approx(sums[:, :3] / total, abs=0.1)
+
+
+def test_a_gap_is_bridged_by_turning_and_not_across_a_jump():
+    shape = np.array([[10.0, 0], [-5, 3], [-5, -3]])
+    turned = shape @ [[0, 1], [-1, 0]] + [20, 0]
+    halfway = bridged(shape, turned, np.array([0, 0.5, 1]), 2)
+    assert halfway == pytest.approx(np.stack([shape, shape @ [[1, 1], [-1, 1]] / 2**0.5 + [10, 0], turned]))
+    assert bridged(shape, shape + 200, np.array([0.5]), 2) is None
