@@ -22,7 +22,9 @@ def frames(test_faces, tmp_path_factory):
     folder = tmp_path_factory.mktemp("frames")
     for number in range(COUNT):
         frame = np.roll(np.hstack(test_faces.pixels[:2]), 2 * number - 10, 1)
-        Image.fromarray(np.full_like(frame, 120) if number in HIDDEN else frame).save(folder / f"{number}.png")
+        Image.fromarray(np.full_like(frame, 120) if number in HIDDEN else frame).save(
+            folder / f"{number}.png"
+        )
     return folder
 
 
@@ -107,7 +109,11 @@ def test_columns_by_name_hold_the_same_and_read_back(track, predict, aam):
     assert predict("columns=names", "format=coco", "out=stills") == 0
     plain, named, name = rows_of("out"), rows_of("named"), aam.names[30]
     assert [list(row.values()) for row in plain] == [list(row.values()) for row in named]
-    titles = {"x30": f"{name}_x", "likelihood_30": f"likelihood_{name}", "expected_error_30": f"expected_error_{name}"}
+    titles = {
+        "x30": f"{name}_x",
+        "likelihood_30": f"likelihood_{name}",
+        "expected_error_30": f"expected_error_{name}",
+    }
     assert all(plain[0][old] == named[0][new] and new in rows_of("stills")[0] for old, new in titles.items())
     first, second = (torchaam.load_dataset(f"{out}/predictions.csv") for out in ("out", "named"))
     assert second.names == aam.names and second.paths == first.paths and second.points.equal(first.points)

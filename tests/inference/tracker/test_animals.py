@@ -98,7 +98,9 @@ def test_twins_keep_their_numbers_through_a_crossing(model, instances, angle):
 def test_twins_that_are_away_together_return_where_they_left(model, instances):
     left = walk((0, 70, 60, LEFT), (14, -70, 60, LEFT), (15, -70, 70, RIGHT), (40, 100, 70, RIGHT))
     right = walk((0, 250, 180, RIGHT), (14, 390, 180, RIGHT), (15, 390, 180, LEFT), (40, 230, 180, LEFT))
-    found = follow(Tracker(model, instances=instances), film(left, right, walk((0, 170, 70, UP), (40, 180, 110, UP))))
+    found = follow(
+        Tracker(model, instances=instances), film(left, right, walk((0, 170, 70, UP), (40, 180, 110, UP)))
+    )
     assert len(found[15]) == 1 and len(found[0]) == 3 and found[-1] == found[0]
 
 

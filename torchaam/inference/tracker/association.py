@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from torchaam.inference.tracker.appearance import silhouette
-from torchaam.inference.tracker.poses import Body, as_complex, distance
+from torchaam.inference.tracker.poses import Body, as_complex, distance, wrapped
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
 # Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/behaviour.py.
@@ -19,6 +19,8 @@ _DOUBT, _MOST_DOUBT = (
     0.02,
     0.3,
 )  # each frame without an ok fit widens the prediction by so much, up to so much
+_COMPANY = 2.5  # a track with another so near takes no fit that is turned from its prediction
+_SHARPEST = math.radians(80)  # by more than this
 _MISSED = -4.0  # the score of taking no fit
 _LOOKS = 4.0  # the most that appearance counts either way: a covered object looks like nobody
 _HOPEFUL = -2.0  # a fit that is not ok is followed from these log odds,
@@ -53,6 +55,10 @@ class Association:
                 for each in self.tracks
             ]
         )
+        gaps = np.abs(self._places - self._places[:, None])
+        self._has_company = (gaps < _COMPANY * np.array([each.motion.pose[3] for each in self.tracks])).sum(
+            0
+        ) > 1
         self._scored: list[tuple[Sighting, np.ndarray]] = []  # with its (tracks,) gains over taking none
 
     def add(self, sightings: Iterable[Sighting]) -> None:
@@ -68,7 +74,7 @@ class Association:
             if any(_is_same(sighting, other) for other in known):
                 continue
             gains = np.zeros(len(self.tracks))
-            gains[near] = [max(self._score(self.tracks[row], sighting) - _MISSED, 0) for row in near]
+            gains[near] = [max(self._score(row, sighting, len(near) > 1) - _MISSED, 0) for row in near]
             if sighting.ok or gains.any():
                 self._scored = [each for each in self._scored if not _is_same(sighting, each[0])]
                 self._scored.append((sighting, gains))
@@ -82,18 +88,24 @@ class Association:
         for track, sighting in sorted(pairs, key=lambda pair: (pair[0].is_tentative, -pair[1].confidence)):
             if not any(_is_on(sighting, other, body) for other in self.matches.values()):
                 self.matches[track] = sighting
-        taken = {id(each): each.pose for each in self.matches.values()}
+        taken = {each: each.pose for each in self.matches.values()}
         for sighting, _ in self._scored:
-            if sighting.ok and id(sighting) not in taken and _is_apart(sighting.pose, taken.values(), body):
-                taken[id(sighting)] = sighting.pose
+            if sighting.ok and sighting not in taken and _is_apart(sighting.pose, taken.values(), body):
+                taken[sighting] = sighting.pose
                 self.unknown.append(sighting)
 
-    def _score(self, track: Track, sighting: Sighting) -> float:
-        time, colours = self.view.time, self.view.colours
+    def _score(self, row: int, sighting: Sighting, is_contested: bool) -> float:
+        track, time, colours = self.tracks[row], self.view.time, self.view.colours
+        # Alone, a track that had head and tail confused may turn round. In company that would be another object.
+        if (
+            self._has_company[row]
+            and abs(wrapped(sighting.pose[2] - track.motion.predicted(time)[2])) > _SHARPEST
+        ):
+            return -math.inf
         doubt = min(_DOUBT * (time - 1 - track.last_ok), _MOST_DOUBT)
         score = track.motion.log_density(time, sighting.pose, doubt)
         score += min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT - 1)
-        if sighting.appearance is None:
+        if not sighting.ok:
             # A rearing or grooming animal fits badly. So does the floor, on which no track may come to rest.
             is_there = score > _MISSED and (
                 sighting.log_odds > _HOPEFUL
@@ -102,7 +114,7 @@ class Association:
             return score if is_there else -math.inf
         if time - track.motion.time > 1 and track.appearance.is_unlike(sighting.appearance):
             return -math.inf  # another object, where this one vanished
-        if self.between is None:
+        if self.between is None or not is_contested:
             return score
         return (
             score

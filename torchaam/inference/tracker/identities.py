@@ -106,7 +106,11 @@ class Roster:
                 self._learn(newcomer, old, chance, view)
                 old.presence *= 1 - chance
         is_surplus = self.limit is None or (newcomer.number is None and newcomer.is_real and not is_first)
-        if is_surplus and new > _SURE and any(each.last_ok >= newcomer.born for each in self.numbered().values()):
+        if (
+            is_surplus
+            and new > _SURE
+            and any(each.last_ok >= newcomer.born for each in self.numbered().values())
+        ):
             self.grown = max(self.grown or 0, newcomer.born)
 
     def _learn(self, newcomer: Track, old: Track, chance: float, view: View) -> None:
@@ -121,7 +125,10 @@ class Roster:
             return
         tracks = self.numbered().values()
         doubtful = [each for each in tracks if each.presence < 1]
-        room, claimed = self.limit - len(tracks) + len(doubtful), self.unseen + sum(each.presence for each in doubtful)
+        room, claimed = (
+            self.limit - len(tracks) + len(doubtful),
+            self.unseen + sum(each.presence for each in doubtful),
+        )
         if claimed > room:
             share = max(room, 0) / claimed if claimed else 0.0
             self.unseen *= share
@@ -130,7 +137,10 @@ class Roster:
 
     def _forget(self, view: View) -> None:
         lost = [each for each in self.tracks if each.last_ok < view.time]
-        dropped = {each for each in lost if each.is_tentative or each.presence < _FORGOTTEN}
+        dropped = {each for each in lost if each.presence < _FORGOTTEN}
+        dropped.update(
+            each for each in lost if each.is_tentative and (each.motion.time < view.time or not each.evidence)
+        )
         if len(lost) > _REMEMBERED:
             lost.sort(key=lambda each: (each.number is not None, each.last_ok))
             dropped.update(lost[:-_REMEMBERED])

@@ -9,7 +9,7 @@ from torchaam.inference.tracker.tracks import Track, View
 
 # The values are tuned on benchmarks/behaviour.py.
 _TRIES = 6  # further starts in a frame, and twice as many in the first doubtful one
-_EVERY = 4  # frames between them, for a track that has a fit, though a poor one
+_EVERY = 3  # frames between them, for a track that has a fit, though a poor one
 _NEAREST = 0.3  # object sizes from the prediction that they reach at least: less than this, a fit corrects
 _TURNS = np.radians([0, 35, 0, -35, 0, 180, 0, 80, 0, -80, 0])
 _GOLDEN = math.pi * (3 - 5**0.5)  # steps of this angle spread evenly, however many are taken

@@ -11,6 +11,7 @@ from torchaam.inference.tracker.tracks import Track, View
 _SAME_PLACE, _WIDEST = 0.2, 6.0  # standard deviations of the place of a return
 _ROAMING = 0.5  # that deviation, as a share of the way that the object can have walked meanwhile
 _DOORSTEP = 2.0  # the way from the edge to where an object is first or last seen, at most
+_HEADING = 0.8  # how much likelier than chance an object that was covered still points the same way
 _PEAKS = {1: 3 / 8, 2: 1 / math.tau}  # of Student's t with 4 degrees of freedom, by its dimensions
 
 
@@ -27,7 +28,8 @@ def return_densities(newcomer: Track, old: Track, view: View) -> np.ndarray:
     if way_in is not None and way_out is not None:
         entry, vanished, dimensions, room = way_in, way_out, 1, 2 * sum(view.sides) / size
     else:
-        dimensions, room = 2, math.prod(view.sides) / size**2
+        heading = 1 + _HEADING * math.cos(entry[2] - vanished[2])
+        dimensions, room = 2, heading * math.prod(view.sides) / size**2
 
     def density(place: np.ndarray, spread: float) -> float:
         miss = distance(place, entry) / (size * spread)

@@ -5,47 +5,37 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 from torchaam.inference import arguments
 from torchaam.inference.aam import AAM
-from torchaam.inference.fit import Fit
+from torchaam.inference.tracker.acquisition import Acquisition
 from torchaam.inference.tracker.association import Association
 from torchaam.inference.tracker.identities import Roster
 from torchaam.inference.tracker.lookout import Lookout, best_windows
 from torchaam.inference.tracker.poses import Body, distance, wrapped
 from torchaam.inference.tracker.reacquisition import nearby_starts, predicted_points
+from torchaam.inference.tracker.result import TrackedFit, expected, tracked_fit
 from torchaam.inference.tracker.smoothing import SMOOTHING, smoothed
 from torchaam.inference.tracker.state import as_json, from_json
-from torchaam.inference.tracker.tracks import Sighting, Track, View, sightings_of
-from torchaam.ops.devices import upload
+from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View, fitted, sightings_of
 
 # Scans of the whole picture that a frame pays for: while an object is missing or expected, while others may
 # come near the followed ones, and while none has ever been seen.
 _SEEKING, _WATCHING, _IDLE = 1 / 6, 1 / 12, 1 / 150
-_LONGEST_PAUSE = 16  # frames between searches, before any object has been found
+_PATIENCE = 25  # frames for which a doubtful first find is waited for
 _UPRIGHT = math.radians(35)  # an object that has been turned further may come back turned any way
 _FULL_TURN = tuple(math.radians(degrees) for degrees in range(-135, 181, 45))
-
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class TrackedFit(Fit):
-    """The objects of one frame, in the order of their tracks."""
-
-    track: Tensor  # (N,): each object's number, from 0, which it keeps from frame to frame
 
 
 @dataclass
 class _Memory:
     roster: Roster
     lookout: Lookout
+    acquisition: Acquisition
     time: int = -1
-    guess: np.ndarray | None = None  # (P, 2): the best fit so far, until one is ok
-    pause: int = 0  # between searches until then,
-    searched: int = -1  # and the time of the last
+    is_chosen: bool = False  # whether the user has pointed an object out
     has_turned: bool = False
 
 
@@ -73,7 +63,7 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget the objects: the next frame is searched, and numbers start again from 0."""
-        self._memory = _Memory(Roster(self._limit), Lookout.new())
+        self._memory = _Memory(Roster(self._limit), Lookout.new(), Acquisition())
 
     def state_dict(self) -> dict[str, Any]:
         """What the tracker remembers of earlier frames, in values that JSON holds exactly."""
@@ -99,58 +89,73 @@ class Tracker:
             pinned: landmarks to hold in this frame, as for `AAM.fit`. Indices or a mask without `points`
                 hold them where they last were.
         """
-        memory, colours = self._memory, to_pixels(frame, colour=True)
+        colours = to_pixels(frame, colour=True)
         pixels = to_pixels(colours, colour=self.aam.cascade.colour)
-        view = View(memory.time + 1, pixels, colours, self._body)
-        is_told = points is not None or box is not None
-        if pinned is not None and points is None and (box is None or self._limit == 1):
-            pinned = self._checked_pins(pinned)
-        told = sightings_of(self.aam.fit([pixels], box, points, pinned=pinned), view) if is_told else []
+        view = View(self._memory.time + 1, pixels, colours, self._body)
+        told = self._told(view, points, box, pinned)
         if self._limit and len(told) > self._limit:
             raise InputError(f"a tracker with instances={self.instances} was given {len(told)} objects")
-        memory.time = view.time
+        self._memory.time, self._memory.is_chosen = view.time, self._memory.is_chosen or bool(told)
         rows = self._step(view, told)
-        if pinned is not None and not is_told:
-            told = sightings_of(self.aam.fit([pixels], points=rows[0].points, pinned=pinned), view)
-            rows = self._step(view, told)
-        return self._as_fit(rows, frame)
+        if self._limit == 1 and self._was_mistaken():
+            self.reset()
+        return tracked_fit(self.aam, rows, frame)
 
-    def _checked_pins(self, pinned: Any) -> np.ndarray:
-        if self._limit != 1:
+    def _told(self, view: View, points: Any, box: Any, pinned: Any) -> list[Sighting]:
+        """The fits from what the user gives."""
+        images, has_start = [view.pixels], points is not None or box is not None
+        if pinned is None and not has_start:
+            return []
+        if self._limit != 1 and not has_start:
             raise InputError(
-                "with several objects, pinned= needs points= or box=, which say whose pins they are"
+                "with several objects, pinned= needs points= or box=, to say whose pins they are"
             )
-        known = self._memory.roster.numbered()
-        last = known[0].points[None].astype(np.float32) if known else None
-        return arguments.checked_pins(pinned, last, 1, len(self.aam.names))
+        track = self._memory.roster.numbered().get(0) if self._limit == 1 else None
+        if pinned is not None and points is None and track:
+            pinned = arguments.checked_pins(
+                pinned, track.points[None].astype(np.float32), 1, len(track.points)
+            )
+        if has_start or not track:
+            return sightings_of(self.aam.fit(images, box, points, pinned=pinned), view)
+        return sightings_of(self.aam.fit(images, points=predicted_points(track, view), pinned=pinned), view)
+
+    def _was_mistaken(self) -> bool:
+        """Whether the one object that the search chose never fitted clearly, and has long been lost."""
+        memory, track = self._memory, self._memory.roster.numbered().get(0)
+        if memory.is_chosen or not track:
+            return False
+        return track.evidence < CLEAR_FIT and memory.time - track.last_ok > _PATIENCE
 
     def _step(self, view: View, told: list[Sighting]) -> dict[int, Sighting]:
         """Take the tracks through one frame. Returns what is reported, by number."""
-        roster = self._memory.roster
-        sightings = [] if told or roster.numbered() else self._search(view)
-        if not (told or roster.tracks or any(each.ok for each in sightings)):
-            return dict(enumerate(sightings if self._limit == 1 else []))
-        if self._limit == 1 and sightings:
-            told, sightings = sightings, []
+        memory, roster, is_one = self._memory, self._memory.roster, self._limit == 1
+        sightings = []
+        if not (told or roster.tracks):
+            sightings = memory.acquisition.sightings(self.aam, view, memory.lookout, is_one)
+            if not sightings[0].ok:
+                return {0: sightings[0]} if is_one else {}
+            if is_one:
+                told, sightings = sightings[:1], []
         given = {self._seat(number, sighting, view): sighting for number, sighting in enumerate(told)}
         matches, unknown = self._match(view, sightings, given)
         matches |= {self._begin(None, sighting, view): sighting for sighting in unknown}
         poses = {track: sighting.pose for track, sighting in matches.items()}
         for track, sighting in matches.items():
             if self.smoothing and sighting.ok and track.last_ok == view.time - 1 and track not in given:
-                points = smoothed(track.points, sighting.points, self.smoothing * sighting.expected_error)
-                matches[track] = sighting._replace(points=points)
+                sighting.points = smoothed(
+                    track.points, sighting.points, self.smoothing * sighting.expected_error
+                )
             others = (pose for other, pose in poses.items() if other is not track)
-            track.correct(view, matches[track], others)
-            self._memory.has_turned |= sighting.ok and abs(wrapped(sighting.pose[2])) > _UPRIGHT
+            track.correct(view, sighting, others)
+            memory.has_turned |= sighting.ok and abs(wrapped(sighting.pose[2])) > _UPRIGHT
         for track in roster.tracks:
             if track not in matches and track.is_followed(view):
                 track.ride(view, poses.values())
         roster.identify(view)
         return {
-            number: matches.get(track) or self._unseen(track, view)
+            number: matches.get(track) or expected(track, view)
             for number, track in roster.numbered().items()
-            if self._limit == 1 or track.is_followed(view)
+            if is_one or track.is_followed(view)
         }
 
     def _match(
@@ -159,22 +164,20 @@ class Tracker:
         """As `Association` has them, from fits at the predictions, then around them, and then anywhere."""
         roster, is_slow = self._memory.roster, self.aam.cascade.encoder is not None
         followed = [each for each in roster.tracks if each.is_followed(view) and each not in given]
-
         found = Association(followed, given, view, roster.between)
-        found.add(sightings + self._fitted(view, [predicted_points(track, view) for track in found.tracks]))
+        found.add(
+            sightings + fitted(self.aam, view, [predicted_points(track, view) for track in found.tracks])
+        )
         starts: list[np.ndarray] = []
         for track in found.tracks:
             sighting = found.matches.get(track)
             if not (track.is_tentative or (sighting and sighting.ok)):
                 starts += list(nearby_starts(track, view, sighting is not None, is_slow))
         if starts:
-            found.add(self._fitted(view, starts))
+            found.add(fitted(self.aam, view, starts))
         if starts := self._far_starts(view, found.matches, found.unknown):
-            found.add(self._fitted(view, starts))
+            found.add(fitted(self.aam, view, starts))
         return found.matches, found.unknown
-
-    def _fitted(self, view: View, starts: list[np.ndarray]) -> list[Sighting]:
-        return sightings_of(self.aam.fit([view.pixels], points=np.stack(starts)), view) if starts else []
 
     def _far_starts(
         self, view: View, matches: dict[Track, Sighting], unknown: list[Sighting]
@@ -189,28 +192,12 @@ class Tracker:
         sizes = sorted(each.motion.pose[3] for each in known) or [each[3] for each in taken]
         if not sizes:
             return []
-        angles = _FULL_TURN if memory.has_turned else None
+        angles = _FULL_TURN if memory.has_turned or len(self.aam.detector.angles) > 1 else None
         starts: list[np.ndarray] = []
         for size, tiles in memory.lookout.scans(view, taken, sizes[len(sizes) // 2], allowance):
             if tiles:
                 starts += list(view.body.placed(best_windows(self.aam, view, size, tiles, angles, taken)))
         return starts
-
-    def _search(self, view: View) -> list[Sighting]:
-        """The model's own search, for as long as no object is known whose size would narrow it."""
-        memory, found = self._memory, []
-        if memory.guess is not None:
-            found = sightings_of(self.aam.fit([view.pixels], points=memory.guess), view)
-        if view.time - memory.searched > memory.pause // 2 and memory.lookout.changes(view, []).any():
-            memory.searched, memory.pause = view.time, min(memory.pause + 1, 2 * _LONGEST_PAUSE)
-            found += sightings_of(self.aam.fit([view.pixels]), view)
-            if self._limit != 1 and any(each.ok for each in found):
-                found += sightings_of(self.aam.detect(view.pixels), view)
-        best = max(found, key=lambda each: each.confidence)
-        memory.guess = best.points
-        if best.ok:
-            memory.lookout.forget()
-        return found if self._limit != 1 else [best]
 
     def _seat(self, number: int, sighting: Sighting, view: View) -> Track:
         """The track of this number, on the object that the user points out. No other track stays on that."""
@@ -226,31 +213,3 @@ class Tracker:
     def _begin(self, number: int | None, sighting: Sighting, view: View) -> Track:
         self._memory.roster.add(track := Track.begun(number, sighting, view))
         return track
-
-    def _unseen(self, track: Track, view: View) -> Sighting:
-        """Where the object is expected, with no confidence."""
-        points, (*_, size) = predicted_points(track, view), track.motion.pose
-        error = np.full(len(points), min(size * max(track.motion.spread(view.time), 0.25), max(view.sides)))
-        steps = np.broadcast_to(points, (1 + len(self.aam.cascade.stages), *points.shape))
-        return Sighting(points, 0.0, error, 0 * error, steps, track.motion.pose, None)
-
-    def _as_fit(self, rows: dict[int, Sighting], frame: Any) -> TrackedFit:
-        count, landmarks, device = len(rows), len(self.aam.names), self.aam.device
-        shapes = (
-            (landmarks, 2),
-            (),
-            (landmarks,),
-            (landmarks,),
-            (1 + len(self.aam.cascade.stages), landmarks, 2),
-        )
-        columns = [
-            np.array([row[index] for row in rows.values()], np.float32).reshape(count, *shape)
-            for index, shape in enumerate(shapes)
-        ]
-        columns[-1][:, -1] = columns[0]
-        points, confidence, error, likelihood, steps, track = (
-            upload(torch.from_numpy(each), device) for each in (*columns, np.array(list(rows), np.int64))
-        )
-        return TrackedFit(
-            points, confidence, error, likelihood, steps, [frame] * count, self.aam, track=track
-        )

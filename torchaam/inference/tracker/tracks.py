@@ -3,10 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
 
+from torchaam.inference.aam import AAM
 from torchaam.inference.fit import Fit
 from torchaam.inference.tracker.appearance import Appearance, silhouette
 from torchaam.inference.tracker.motion import COVERED, PULLED, ROUGH, SHARP, Motion
@@ -17,6 +20,7 @@ from torchaam.model.confidence import OK
 CLEAR_FIT = 4.0  # the most log odds that one frame adds to a track's evidence, or takes from it
 _REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of something like the object
 _VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
+_GLANCE = 3  # frames between looks at an object, once it has been seen a few times
 _CLEAR = 1.2  # from all others, at which an object's pixels are its own
 
 
@@ -40,7 +44,8 @@ class View(NamedTuple):
         return bool(points.min() >= 0 and (points < self.sides).all())
 
 
-class Sighting(NamedTuple):
+@dataclass(eq=False)
+class Sighting:
     """One row of a `Fit`, on the CPU."""
 
     points: np.ndarray  # (P, 2)
@@ -49,7 +54,11 @@ class Sighting(NamedTuple):
     likelihood: np.ndarray  # (P,)
     steps: np.ndarray  # (1 + stages, P, 2)
     pose: np.ndarray  # (4,)
-    appearance: Appearance | None  # if it is ok
+    view: View
+
+    @cached_property
+    def appearance(self) -> Appearance:
+        return Appearance.of(self.view.colours, self.points, self.pose[3])
 
     @property
     def ok(self) -> bool:
@@ -60,15 +69,15 @@ class Sighting(NamedTuple):
         return math.log((self.confidence + 1e-9) / (1 + 1e-9 - self.confidence))
 
 
+def fitted(aam: AAM, view: View, starts: list[np.ndarray]) -> list[Sighting]:  # (P, 2) each
+    return sightings_of(aam.fit([view.pixels], points=np.stack(starts)), view) if starts else []
+
+
 def sightings_of(fit: Fit, view: View) -> list[Sighting]:
     columns = fit.points, fit.confidence, fit.expected_error, fit.likelihood, fit.steps
     points, confidence, *others = (column.cpu().numpy().astype(float) for column in columns)
-    poses = view.body.poses(points)
-    looks = [
-        Appearance.of(view.colours, own, pose[3]) if sure >= OK else None
-        for own, pose, sure in zip(points, poses, confidence)
-    ]
-    return list(map(Sighting, points, confidence.tolist(), *others, poses, looks))
+    rows = zip(points, confidence.tolist(), *others, view.body.poses(points), repeat(view))
+    return list(starmap(Sighting, rows))
 
 
 @dataclass(eq=False)
@@ -89,7 +98,7 @@ class Track:
     @classmethod
     def begun(cls, number: int | None, sighting: Sighting, view: View) -> "Track":
         time, points, pose = view.time, sighting.points, sighting.pose
-        looks = Appearance.of(view.colours, points, pose[3]), silhouette(view.colours, pose)
+        looks = sighting.appearance, silhouette(view.colours, pose)
         return cls(number, time, pose, Motion(time, pose), points, *looks, time)
 
     @property
@@ -117,8 +126,8 @@ class Track:
             self.evidence = max(self.evidence + min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT), 0.0)
         if sighting.ok:
             self.last_ok, self.presence = view.time, 1.0
-        if is_clear:
-            if sighting.appearance and view.time > self.born and view.holds(sighting.points):
+        if is_clear and (view.time % _GLANCE == 0 or view.time - self.born < _GLANCE**2):
+            if sighting.ok and view.time > self.born and view.holds(sighting.points):
                 self.appearance.add(sighting.appearance)
             if sighting.ok or not self.evidence:
                 self.silhouette = silhouette(view.colours, pose)

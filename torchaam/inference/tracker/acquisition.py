@@ -1,0 +1,40 @@
+"""Finding the first object, by the model's own search: no size is known yet that would narrow it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchaam.inference.aam import AAM
+from torchaam.inference.tracker.lookout import Lookout
+from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, View, fitted, sightings_of
+
+# A search that finds nothing costs hundreds of fits, so the pause before the next grows, in frames.
+_GROWTH, _LONGEST_PAUSE = 1.4, 48
+
+
+@dataclass
+class Acquisition:
+    guess: np.ndarray | None = None  # (P, 2): the best fit so far
+    pause: float = 0.5
+    searched: int = -1  # the time of the last search
+
+    def sightings(self, aam: AAM, view: View, lookout: Lookout, is_one: bool) -> list[Sighting]:
+        """The most confident first. There is always one, which need not be ok."""
+        found = []
+        if self.guess is not None:
+            # A model of turned objects may have taken the tail for the head.
+            turned = [2 * view.body.poses(self.guess)[:2] - self.guess] * (len(aam.detector.angles) > 1)
+            found = fitted(aam, view, [self.guess, *turned])
+        hopeful = [each.pose for each in found if each.log_odds > -CLEAR_FIT]
+        is_due = view.time - self.searched >= self.pause
+        if is_due and (lookout.changes(view, hopeful).any() or not found):
+            self.searched, self.pause = view.time, min(self.pause * _GROWTH, _LONGEST_PAUSE)
+            found += sightings_of(aam.fit([view.pixels]), view)
+        elif is_due:
+            self.pause = max(self.pause / _GROWTH, 0.5)
+        if any(each.ok for each in found):
+            lookout.forget()
+            found += [] if is_one else sightings_of(aam.detect(view.pixels), view)
+        found.sort(key=lambda each: -each.confidence)
+        self.guess = found[0].points
+        return found
