@@ -98,9 +98,8 @@ def test_twins_keep_their_numbers_through_a_crossing(model, instances, angle):
 def test_twins_that_are_away_together_return_where_they_left(model, instances):
     left = walk((0, 70, 60, LEFT), (14, -70, 60, LEFT), (15, -70, 70, RIGHT), (40, 100, 70, RIGHT))
     right = walk((0, 250, 180, RIGHT), (14, 390, 180, RIGHT), (15, 390, 180, LEFT), (40, 230, 180, LEFT))
-    found = follow(
-        Tracker(model, instances=instances), film(left, right, walk((0, 170, 70, UP), (40, 180, 110, UP)))
-    )
+    video = film(left, right, walk((0, 170, 70, UP), (40, 180, 110, UP)))
+    found = follow(Tracker(model, instances=instances), video, points=video[0][1])
     assert len(found[15]) == 1 and len(found[0]) == 3 and found[-1] == found[0]
 
 
@@ -108,7 +107,8 @@ def test_twins_that_are_away_together_return_where_they_left(model, instances):
 def test_far_from_where_they_left_only_their_looks_can_tell(model, coats, numbers):
     first = walk((0, 110, 120, LEFT), (20, -70, 120, LEFT), (21, 160, -70, DOWN), (45, 160, 60, DOWN))
     second = walk((0, 210, 120, RIGHT), (20, 390, 120, RIGHT), (21, 160, 310, UP), (45, 160, 180, UP))
-    found = follow(Tracker(model, instances=2), film(first, second, coats=coats))
+    video = film(first, second, coats=coats)
+    found = follow(Tracker(model, instances=2), video, points=video[0][1])
     assert set(found[-1]) == numbers and len(pairs(found)) == len(numbers | {0, 1})
 
 
@@ -116,13 +116,16 @@ def test_a_newcomer_gets_the_next_number_and_one_that_has_left_has_no_row(model)
     leaving = walk((0, 250, 60, RIGHT), (14, 400, 60, RIGHT), (40, 400, 60, RIGHT))
     video = film(leaving, walk((0, -200, 180, RIGHT), (40, 120, 180, RIGHT)))
     tracker = Tracker(model, instances="all")
-    found = follow(tracker, video[:-1])
+    found = follow(tracker, video[:-1], points=video[0][1][0])
     assert pairs(found) == {(0, 0), (1, 1)}
     assert tracker.update(video[-1][0]).track.tolist() == [1]
 
 
 def test_an_empty_picture_has_no_rows_until_an_animal_comes(model):
-    tracker, video = Tracker(model, instances="all"), film(walk((0, -200, 120, RIGHT), (20, 150, 120, RIGHT)))
+    tracker, video = (
+        Tracker(model, instances="all"),
+        film(walk((0, -200, 120, RIGHT), (8, -150, 120, RIGHT), (9, 100, 120, RIGHT))),
+    )
     empty = tracker.update(video[0][0])
     assert len(empty) == 0 and empty.points.shape == (0, 7, 2) and empty.pose.shape == (0, 4)
     assert follow(tracker, video[1:])[-1] == {0: 0}
@@ -143,12 +146,12 @@ def test_a_saved_state_goes_on_exactly(model):
         walk((0, 160, 200, UP), (30, 160, 30, UP)),
         walk((0, -150, 50, RIGHT), (30, 90, 50, RIGHT)),
     )
-    whole, state = Tracker(model, instances="all"), None
+    whole, state, first = Tracker(model, instances="all"), None, video[0][1][:2]
     for frame, _ in video:
         fresh = Tracker(model, instances="all")
         if state:
             fresh.load_state_dict(json.loads(state))
-        expected, fit = whole.update(frame), fresh.update(frame)
+        expected, fit = (each.update(frame, None if state else first) for each in (whole, fresh))
         assert torch.equal(fit.points, expected.points) and torch.equal(fit.track, expected.track)
         state = json.dumps(fresh.state_dict(), allow_nan=False)
 

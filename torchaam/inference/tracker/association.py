@@ -10,7 +10,7 @@ from torchaam.inference.tracker.poses import Body, as_complex, distance, wrapped
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
 # Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/behaviour.py.
-_SAME = 0.1  # the mean distance of their landmarks, under which two fits are one
+_SAME = 0.1  # the distance under which two landmarks, or on average two fits, are one
 _REACH, _SPREADS = (
     0.6,
     3.0,
@@ -83,11 +83,17 @@ class Association:
     def _match(self) -> None:
         self._scored.sort(key=lambda each: -each[0].confidence)
         body, gains = self.view.body, np.array([gains for _, gains in self._scored])
-        pairs = [(self.tracks[column], self._scored[row][0]) for row, column in _best_pairs(gains)]
-        self.matches, self.unknown = dict(self.given), []
-        for track, sighting in sorted(pairs, key=lambda pair: (pair[0].is_tentative, -pair[1].confidence)):
-            if not any(_is_on(sighting, other, body) for other in self.matches.values()):
-                self.matches[track] = sighting
+        while True:
+            pairs = sorted(_best_pairs(gains), key=lambda pair: (self.tracks[pair[1]].is_tentative, pair[0]))
+            self.matches, self.unknown = dict(self.given), []
+            for row, column in pairs:
+                sighting = self._scored[row][0]
+                if any(_is_on(sighting, other, body) for other in self.matches.values()):
+                    gains[row] = 0  # and again, since its track may have a better claim to the other reading
+                    break
+                self.matches[self.tracks[column]] = sighting
+            else:
+                break
         taken = {each: each.pose for each in self.matches.values()}
         for sighting, _ in self._scored:
             if sighting.ok and sighting not in taken and _is_apart(sighting.pose, taken.values(), body):
@@ -152,7 +158,7 @@ def _is_on(sighting: Sighting, better: Sighting, body: Body) -> bool:
     """Whether it is only another reading of the same object: shifted, or with its head at the tail."""
     if distance(sighting.pose, better.pose) > better.pose[3]:
         return False
-    if (np.hypot(*(sighting.points - better.points).T) < _SAME / 2 * better.pose[3]).mean() >= _SHARED:
+    if (np.hypot(*(sighting.points - better.points).T) < _SAME * better.pose[3]).mean() >= _SHARED:
         return True
     is_parallel = abs(math.sin(sighting.pose[2] - better.pose[2])) < _PARALLEL
     return is_parallel and float(body.radii(better.pose, sighting.pose)) < (0.5 if sighting.ok else 0.8)

@@ -10,7 +10,7 @@ from torchaam.inference.tracker.returns import return_densities
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Track, View
 
 # Lengths are in object sizes and times in frames. The values are tuned on benchmarks/behaviour.py.
-_SURE = 0.95  # the probability from which a newcomer is taken for a lost object
+_SURE = 0.9  # the probability from which a newcomer is taken for a lost object
 _WAIT = 5  # for which a doubtful newcomer is looked at, before it gets a number of its own
 _HABITS = 0.5, 0.4, 0.1  # how often each kind of return is expected at first, as a number of returns
 # How many objects that were never seen may be about, where their number is not given:
@@ -79,6 +79,8 @@ class Roster:
         if is_still_followed or were_together or old.appearance.is_unlike(newcomer.appearance):
             return 0.0
         looks = old.appearance.log_odds(newcomer.appearance, self.between)
+        if self.between is None and self.limit != 1:  # for all that is known, the others look the same
+            looks = min(looks, 0)
         unproven = min(newcomer.evidence - CLEAR_FIT, 0)
         return old.presence * float(self._places(newcomer, old, view).sum()) * math.exp(looks + unproven)
 

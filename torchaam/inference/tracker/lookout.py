@@ -24,7 +24,11 @@ _CHANGE = 0.05  # of the thumbnail's range of grey, by which a cell must differ
 _NOISE = 6.0  # and times the median difference, which for a camera's noise is 4 standard deviations
 _REFRESH = 200  # frames after which everything counts as changed, in case a still object was missed
 _OTHER_SIZES = [1.3**power for power in (1, -1, 2, -2, 3, -3, 4)]  # a fit corrects half of this step
-_SAVINGS = 3.0  # the most that is kept of the allowance, in scans of the whole picture
+# Allowances are in scans of the whole picture at the known size, per frame: while an object is missing or
+# expected, while others may come near the followed ones, and while no other has ever been seen.
+SEEKING, WATCHING, IDLE = 1 / 6, 1 / 12, 1 / 150
+_SAVINGS = 3.0, 5.0  # the most that is kept of them: for the known size, and for the others
+_RESERVE = 3.0  # of the latter, that is spent only while seeking
 _OTHERS_SHARE = 0.3  # of the allowance, that the other sizes get on top
 _TILE = 4.0  # the side of the square that is scanned at once, in object sizes
 _WINDOWS = 2  # that are fitted in each tile, as `windows_to_fit` counts
@@ -47,11 +51,15 @@ class Lookout:
 
     @classmethod
     def new(cls) -> "Lookout":
-        return cls(np.zeros(0), np.zeros(0), np.zeros(0), np.array([_SAVINGS, _SAVINGS]))
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0), np.array(_SAVINGS))
 
     def forget(self) -> None:
         """Let everything count as changed."""
         self.thumbnail = np.zeros(0)
+
+    def uncover(self) -> None:
+        """Let changes count where the objects were: one has been lost, and may be there."""
+        self.covered = np.zeros_like(self.covered)
 
     def changes(self, view: View, followed: Sequence[np.ndarray]) -> np.ndarray:
         """The cells that differ from the last call, other than under the objects with these poses."""
@@ -82,10 +90,7 @@ class Lookout:
     def scans(
         self, view: View, followed: Sequence[np.ndarray], size: float, allowance: float
     ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
-        """The sizes to scan at in this frame, each with the corners of its tiles.
-
-        `allowance` is in scans of the whole picture at `size`.
-        """
+        """The sizes to scan at in this frame, each with the corners of its tiles."""
         income = allowance * np.array([1, _OTHERS_SHARE])
         self.credits = np.minimum(self.credits + income, _SAVINGS)
         if self.credits[0] <= 0:
@@ -96,7 +101,7 @@ class Lookout:
         tiles = _tiles(changed, cell, size)
         self.credits = self.credits - [max(len(tiles) / whole, 0.02), 0]  # comparing is not free either
         yield size, tiles
-        while self.credits[1] > 0 and self.due.any():
+        while self.credits[1] > (0 if allowance == SEEKING else _RESERVE) and self.due.any():
             other = size * _OTHER_SIZES[self.turn % len(_OTHER_SIZES)]
             tiles = _tiles(self.due > 0, cell, other) if SMALLEST <= other <= max(view.sides) else []
             self.turn, self.due = self.turn + 1, (self.due - 1).clip(0)

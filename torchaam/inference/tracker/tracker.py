@@ -13,7 +13,7 @@ from torchaam.inference.aam import AAM
 from torchaam.inference.tracker.acquisition import Acquisition
 from torchaam.inference.tracker.association import Association
 from torchaam.inference.tracker.identities import Roster
-from torchaam.inference.tracker.lookout import Lookout, best_windows
+from torchaam.inference.tracker.lookout import IDLE, SEEKING, WATCHING, Lookout, best_windows
 from torchaam.inference.tracker.poses import Body, distance, wrapped
 from torchaam.inference.tracker.reacquisition import nearby_starts, predicted_points
 from torchaam.inference.tracker.result import TrackedFit, expected, tracked_fit
@@ -21,9 +21,6 @@ from torchaam.inference.tracker.smoothing import SMOOTHING, smoothed
 from torchaam.inference.tracker.state import as_json, from_json
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View, fitted, sightings_of
 
-# Scans of the whole picture that a frame pays for: while an object is missing or expected, while others may
-# come near the followed ones, and while none has ever been seen.
-_SEEKING, _WATCHING, _IDLE = 1 / 6, 1 / 12, 1 / 150
 _PATIENCE = 25  # frames for which a doubtful first find is waited for
 _UPRIGHT = math.radians(35)  # an object that has been turned further may come back turned any way
 _FULL_TURN = tuple(math.radians(degrees) for degrees in range(-135, 181, 45))
@@ -184,10 +181,10 @@ class Tracker:
     ) -> list[np.ndarray]:
         memory, known = self._memory, self._memory.roster.numbered().values()
         missing = [each for each in known if each not in matches]
-        if any(each.motion.time == view.time - 1 for each in missing) and self._limit == 1:
-            memory.lookout.forget()  # it may have jumped to a place that has changed before
+        if any(each.motion.time == view.time - 1 for each in missing):
+            memory.lookout.uncover()
         is_seeking = missing or memory.roster.expects_more
-        allowance = _SEEKING if is_seeking else _WATCHING if memory.roster.between is not None else _IDLE
+        allowance = SEEKING if is_seeking else WATCHING if memory.roster.between is not None else IDLE
         taken = [each.pose for each in [*matches.values(), *unknown]]
         sizes = sorted(each.motion.pose[3] for each in known) or [each[3] for each in taken]
         if not sizes:

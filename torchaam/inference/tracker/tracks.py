@@ -21,6 +21,7 @@ CLEAR_FIT = 4.0  # the most log odds that one frame adds to a track's evidence, 
 _REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of something like the object
 _VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
 _GLANCE = 3  # frames between looks at an object, once it has been seen a few times
+ERRORS = [[PULLED, SHARP], [ROUGH, SHARP]]
 _CLEAR = 1.2  # from all others, at which an object's pixels are its own
 
 
@@ -121,7 +122,7 @@ class Track:
         pose, self.points = sighting.pose, sighting.points
         is_clear = all(distance(pose, other) > _CLEAR * pose[3] for other in others)
         if view.time > self.motion.time:
-            self.motion.correct(view.time, pose, SHARP if sighting.ok else ROUGH if is_clear else PULLED)
+            self.motion.correct(view.time, pose, ERRORS[is_clear][sighting.ok])
         if not self.is_real:
             self.evidence = max(self.evidence + min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT), 0.0)
         if sighting.ok:
