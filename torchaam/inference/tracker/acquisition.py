@@ -14,12 +14,12 @@ _GROWTH, _LONGEST_PAUSE = 1.4, 48
 
 @dataclass
 class Acquisition:
-    guess: np.ndarray | None = None  # (P, 2): the best fit so far
+    guess: np.ndarray | None = None  # (P, 2): the best fit so far, where one object is wanted
     pause: float = 0.5
     searched: int = -1  # the time of the last search
 
     def sightings(self, aam: AAM, view: View, lookout: Lookout, is_one: bool) -> list[Sighting]:
-        """The most confident first. There is always one, which need not be ok."""
+        """The most confident first. If `is_one` there is always one, which need not be ok."""
         found = []
         if self.guess is not None:
             # A model of turned objects may have taken the tail for the head.
@@ -27,14 +27,13 @@ class Acquisition:
             found = fitted(aam, view, [self.guess, *turned])
         hopeful = [each.pose for each in found if each.log_odds > -CLEAR_FIT]
         is_due = view.time - self.searched >= self.pause
-        if is_due and (lookout.changes(view, hopeful).any() or not found):
+        if is_due and (lookout.changes(view, hopeful).any() or self.searched < 0):
             self.searched, self.pause = view.time, min(self.pause * _GROWTH, _LONGEST_PAUSE)
-            found += sightings_of(aam.fit([view.pixels]), view)
+            found += sightings_of(aam.fit([view.pixels]) if is_one else aam.detect(view.pixels), view)
         elif is_due:
             self.pause = max(self.pause / _GROWTH, 0.5)
         if any(each.ok for each in found):
             lookout.forget()
-            found += [] if is_one else sightings_of(aam.detect(view.pixels), view)
         found.sort(key=lambda each: -each.confidence)
-        self.guess = found[0].points
+        self.guess = found[0].points if is_one else None
         return found

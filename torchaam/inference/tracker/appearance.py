@@ -29,7 +29,7 @@ class Appearance:
 
     mean: np.ndarray  # (2 + S,)
     variance: np.ndarray  # (3,) by cue
-    count: int = 1
+    count: int = 1  # of looks; one at an object that the picture's edge cuts counts for none
 
     @classmethod
     def of(cls, pixels: np.ndarray, points: np.ndarray, size: float) -> "Appearance":
@@ -41,7 +41,7 @@ class Appearance:
         return cls(np.r_[brightness, math.log(size), _standardised(values)].round(2), np.zeros(3))
 
     def add(self, other: "Appearance") -> None:
-        share = other.count / (self.count + other.count)
+        share = other.count / max(self.count + other.count, 1)
         self.count = min(self.count + other.count, _MEMORY)
         self.variance = (1 - share) * (self.variance + share * self.gaps(other)) + share * other.variance
         self.mean = (self.mean + share * (other.mean - self.mean)).round(4)  # short in a saved state
@@ -56,6 +56,8 @@ class Appearance:
 
         Where objects differ no more than one does from itself, the odds are even.
         """
+        if not (self.count and other.count):
+            return 0.0
         own = self._variation(other)
         others = np.maximum(_STRANGERS**2 if between is None else between, own)
         gaps = _FREEDOM * self.gaps(other) / _TAILS
@@ -65,7 +67,9 @@ class Appearance:
 
     def is_unlike(self, other: "Appearance") -> bool:
         """Whether they differ by far more than either has ever differed from itself."""
-        return self.gaps(other)[0] > _UNLIKE**2 * self._variation(other)[0]
+        return (
+            bool(self.count and other.count) and self.gaps(other)[0] > _UNLIKE**2 * self._variation(other)[0]
+        )
 
     def _variation(self, other: "Appearance") -> np.ndarray:
         seen = np.maximum(self.variance, other.variance) * (1 + _YOUNG / max(self.count, other.count))

@@ -65,7 +65,7 @@ class Association:
         """Take these into account too, and match everything again."""
         for sighting in sorted(sightings, key=lambda each: -each.confidence):
             near = np.flatnonzero(np.abs(self._places - as_complex(sighting.pose)) < self._gates)
-            if not (sighting.ok or len(near)):
+            if self.view.inset(sighting.pose) < 0 or not (sighting.ok or len(near)):
                 continue
             known = [
                 *self.given.values(),
@@ -74,11 +74,20 @@ class Association:
             if any(_is_same(sighting, other) for other in known):
                 continue
             gains = np.zeros(len(self.tracks))
-            gains[near] = [max(self._score(row, sighting, len(near) > 1) - _MISSED, 0) for row in near]
-            if sighting.ok or gains.any():
+            gains[near] = [
+                max(self._score(row, sighting, len(near) > 1) - _MISSED, 0) for row in near.tolist()
+            ]
+            if sighting.ok or (gains.any() and self._is_there(sighting, near)):
                 self._scored = [each for each in self._scored if not _is_same(sighting, each[0])]
                 self._scored.append((sighting, gains))
         self._match()
+
+    def _is_there(self, sighting: Sighting, near: np.ndarray) -> bool:
+        """A rearing or grooming animal fits badly. So does the floor, on which no track may come to rest."""
+        if sighting.log_odds > _HOPEFUL:
+            return True
+        seen = silhouette(self.view.colours, sighting.pose)
+        return any((self.tracks[row].silhouette * seen).mean() > _ALIKE for row in near)
 
     def _match(self) -> None:
         self._scored.sort(key=lambda each: -each[0].confidence)
@@ -101,8 +110,8 @@ class Association:
                 self.unknown.append(sighting)
 
     def _score(self, row: int, sighting: Sighting, is_contested: bool) -> float:
-        track, time, colours = self.tracks[row], self.view.time, self.view.colours
-        # Alone, a track that had head and tail confused may turn round. In company that would be another object.
+        track, time = self.tracks[row], self.view.time
+        # Alone, a track that had head and tail confused may turn round. In company that is another object.
         if (
             self._has_company[row]
             and abs(wrapped(sighting.pose[2] - track.motion.predicted(time)[2])) > _SHARPEST
@@ -112,12 +121,7 @@ class Association:
         score = track.motion.log_density(time, sighting.pose, doubt)
         score += min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT - 1)
         if not sighting.ok:
-            # A rearing or grooming animal fits badly. So does the floor, on which no track may come to rest.
-            is_there = score > _MISSED and (
-                sighting.log_odds > _HOPEFUL
-                or (track.silhouette * silhouette(colours, sighting.pose)).mean() > _ALIKE
-            )
-            return score if is_there else -math.inf
+            return score
         if time - track.motion.time > 1 and track.appearance.is_unlike(sighting.appearance):
             return -math.inf  # another object, where this one vanished
         if self.between is None or not is_contested:

@@ -11,7 +11,7 @@ from torchaam.inference.tracker.tracks import CLEAR_FIT, Track, View
 
 # Lengths are in object sizes and times in frames. The values are tuned on benchmarks/behaviour.py.
 _SURE = 0.9  # the probability from which a newcomer is taken for a lost object
-_WAIT = 5  # for which a doubtful newcomer is looked at, before it gets a number of its own
+_WAIT = 8  # for which a doubtful newcomer is looked at, before it gets a number of its own
 _HABITS = 0.5, 0.4, 0.1  # how often each kind of return is expected at first, as a number of returns
 # How many objects that were never seen may be about, where their number is not given:
 _UNSEEN_FIRST, _UNSEEN_LEAST = 0.5, 0.03  # just after a new one has come, and long after,
@@ -88,6 +88,9 @@ class Roster:
         return return_densities(newcomer, old, view) * self.habits / self.habits.sum()
 
     def _decide(self, newcomer: Track, lost: list[Track], chances: np.ndarray, view: View) -> None:
+        is_young = view.time - newcomer.born < _WAIT
+        if is_young and self.between is not None and chances.any() and not newcomer.appearance.count:
+            return  # its looks will soon be in view
         if chances.max(initial=0) >= _SURE:
             if (old := lost[chances.argmax()]) in self.tracks:
                 self._learn(newcomer, old, 1.0, view)
@@ -98,7 +101,7 @@ class Roster:
         is_first, new = newcomer.born == self.start, 1 - chances.sum()
         if newcomer.evidence < CLEAR_FIT and not is_first:
             return
-        if returning > 1 - _SURE and view.time - newcomer.born < _WAIT:
+        if returning > 1 - _SURE and is_young:
             return
         # The one object that a user has chosen is never traded for one that only may be it.
         if self.limit != 1 and (self.expects_more or returning > 0.5):

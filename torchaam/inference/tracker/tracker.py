@@ -129,7 +129,7 @@ class Tracker:
         sightings = []
         if not (told or roster.tracks):
             sightings = memory.acquisition.sightings(self.aam, view, memory.lookout, is_one)
-            if not sightings[0].ok:
+            if not any(each.ok for each in sightings):
                 return {0: sightings[0]} if is_one else {}
             if is_one:
                 told, sightings = sightings[:1], []

@@ -41,9 +41,6 @@ class View(NamedTuple):
         """How far inside the picture's nearest edge it lies."""
         return min(place[0], place[1], self.sides[0] - place[0], self.sides[1] - place[1])
 
-    def holds(self, points: np.ndarray) -> bool:  # (P, 2)
-        return bool(points.min() >= 0 and (points < self.sides).all())
-
 
 @dataclass(eq=False)
 class Sighting:
@@ -59,7 +56,9 @@ class Sighting:
 
     @cached_property
     def appearance(self) -> Appearance:
-        return Appearance.of(self.view.colours, self.points, self.pose[3])
+        look = Appearance.of(self.view.colours, self.points, self.pose[3])
+        look.count = int(self.view.inset(self.pose) > self.pose[3] / 2)
+        return look
 
     @property
     def ok(self) -> bool:
@@ -128,7 +127,7 @@ class Track:
         if sighting.ok:
             self.last_ok, self.presence = view.time, 1.0
         if is_clear and (view.time % _GLANCE == 0 or view.time - self.born < _GLANCE**2):
-            if sighting.ok and view.time > self.born and view.holds(sighting.points):
+            if sighting.ok and view.time > self.born:
                 self.appearance.add(sighting.appearance)
             if sighting.ok or not self.evidence:
                 self.silhouette = silhouette(view.colours, pose)
