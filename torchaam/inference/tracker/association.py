@@ -11,14 +11,8 @@ from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
 # Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/behaviour.py.
 _SAME = 0.1  # the distance under which two landmarks, or on average two fits, are one
-_REACH, _SPREADS = (
-    0.6,
-    3.0,
-)  # a track takes no fit further from its prediction than this, plus so many spreads
-_DOUBT, _MOST_DOUBT = (
-    0.02,
-    0.3,
-)  # each frame without an ok fit widens the prediction by so much, up to so much
+_REACH, _SPREADS = 0.6, 3.0  # a track's fit lies within this of its prediction, plus so many spreads
+_DOUBT, _MOST_DOUBT = 0.02, 0.3  # how much each frame without an ok fit widens the prediction, and all do
 _COMPANY = 2.5  # a track with another so near takes no fit that is turned from its prediction
 _SHARPEST = math.radians(80)  # by more than this
 _MISSED = -4.0  # the score of taking no fit
@@ -49,16 +43,10 @@ class Association:
         self.matches = dict(given)  # each track's sighting, if it has one
         self.unknown: list[Sighting] = []  # the ok sightings of objects that have no track
         self._places = np.array([as_complex(each.motion.predicted(view.time)) for each in self.tracks])
-        self._gates = np.array(
-            [
-                each.motion.pose[3] * (_REACH + _SPREADS * each.motion.spread(view.time))
-                for each in self.tracks
-            ]
-        )
-        gaps = np.abs(self._places - self._places[:, None])
-        self._has_company = (gaps < _COMPANY * np.array([each.motion.pose[3] for each in self.tracks])).sum(
-            0
-        ) > 1
+        sizes = np.array([each.motion.pose[3] for each in self.tracks])
+        spreads = np.array([each.motion.spread(view.time) for each in self.tracks])
+        self._gates = sizes * (_REACH + _SPREADS * spreads)
+        self._has_company = (np.abs(self._places - self._places[:, None]) < _COMPANY * sizes).sum(0) > 1
         self._scored: list[tuple[Sighting, np.ndarray]] = []  # with its (tracks,) gains over taking none
 
     def add(self, sightings: Iterable[Sighting]) -> None:
@@ -67,16 +55,12 @@ class Association:
             near = np.flatnonzero(np.abs(self._places - as_complex(sighting.pose)) < self._gates)
             if self.view.inset(sighting.pose) < 0 or not (sighting.ok or len(near)):
                 continue
-            known = [
-                *self.given.values(),
-                *(each for each, _ in self._scored if each.confidence >= sighting.confidence),
-            ]
-            if any(_is_same(sighting, other) for other in known):
+            better = (each for each, _ in self._scored if each.confidence >= sighting.confidence)
+            if any(_is_same(sighting, other) for other in (*self.given.values(), *better)):
                 continue
             gains = np.zeros(len(self.tracks))
-            gains[near] = [
-                max(self._score(row, sighting, len(near) > 1) - _MISSED, 0) for row in near.tolist()
-            ]
+            for row in near.tolist():
+                gains[row] = max(self._score(row, sighting, len(near) > 1) - _MISSED, 0)
             if sighting.ok or (gains.any() and self._is_there(sighting, near)):
                 self._scored = [each for each in self._scored if not _is_same(sighting, each[0])]
                 self._scored.append((sighting, gains))
@@ -112,10 +96,8 @@ class Association:
     def _score(self, row: int, sighting: Sighting, is_contested: bool) -> float:
         track, time = self.tracks[row], self.view.time
         # Alone, a track that had head and tail confused may turn round. In company that is another object.
-        if (
-            self._has_company[row]
-            and abs(wrapped(sighting.pose[2] - track.motion.predicted(time)[2])) > _SHARPEST
-        ):
+        turn = wrapped(sighting.pose[2] - track.motion.predicted(time)[2])
+        if self._has_company[row] and abs(turn) > _SHARPEST:
             return -math.inf
         doubt = min(_DOUBT * (time - 1 - track.last_ok), _MOST_DOUBT)
         score = track.motion.log_density(time, sighting.pose, doubt)
@@ -126,10 +108,8 @@ class Association:
             return -math.inf  # another object, where this one vanished
         if self.between is None or not is_contested:
             return score
-        return (
-            score
-            + min(max(track.appearance.log_odds(sighting.appearance, self.between), -_LOOKS), _LOOKS) / 2
-        )
+        looks = track.appearance.log_odds(sighting.appearance, self.between)
+        return score + min(max(looks, -_LOOKS), _LOOKS) / 2
 
 
 def _is_same(first: Sighting, second: Sighting) -> bool:

@@ -1,13 +1,14 @@
 """Who a newcomer is: an object that was lost, or a new one. In doubt it is not taken for a lost one."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
 from torchaam.inference.tracker.returns import return_densities
-from torchaam.inference.tracker.tracks import CLEAR_FIT, Track, View
+from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
 # Lengths are in object sizes and times in frames. The values are tuned on benchmarks/behaviour.py.
 _SURE = 0.9  # the probability from which a newcomer is taken for a lost object
@@ -20,6 +21,7 @@ _UNSEEN_NONE = 3e-4  # And where all of a given number have been seen.
 _STALE = 50  # after so long without an ok fit, a track that is still followed may be on the wrong thing
 _FORGOTTEN = 0.02  # the presence under which a lost track is dropped
 _REMEMBERED = 64  # lost tracks at most
+_WATCHED = 6  # bystanders, each of which costs as much as a reported object
 _COMPARED = 8  # objects at most, to learn how they differ
 
 
@@ -47,9 +49,24 @@ class Roster:
     def numbered(self) -> dict[int, Track]:
         return dict(sorted((each.number, each) for each in self.tracks if each.number is not None))
 
+    def is_seeking(self, matches: Container[Track]) -> bool:
+        """Whether an object is wanted that is not among those found."""
+        return self.expects_more or any(each not in matches for each in self.numbered().values())
+
     @property
     def expects_more(self) -> bool:
         return self.limit is None or self.unseen > 1 - _SURE
+
+    def admit(self, sightings: list[Sighting], view: View, is_seeking: bool) -> dict[Track, Sighting]:
+        """Begin tracks for unknown objects. Of a crowd only a few are watched, until one is sought."""
+        watched = sum(each.number is None and each.motion.time >= view.time - 1 for each in self.tracks)
+        room = len(sightings) if is_seeking else max(_WATCHED - watched, 0)
+        if room < len(sightings):
+            self.grown = view.time
+        begun = {Track.begun(None, each, view): each for each in sightings[:room]}
+        for track in begun:
+            self.add(track)
+        return begun
 
     def identify(self, view: View) -> None:
         """Join this frame's newcomers to lost tracks or give them numbers, and forget what is not needed."""
@@ -74,7 +91,7 @@ class Roster:
 
     def _odds(self, newcomer: Track, old: Track, view: View) -> float:
         """How much likelier `newcomer`'s place and looks are for `old` than for a stranger."""
-        is_still_followed = old.motion.time == view.time and view.time - old.last_ok < _STALE
+        is_still_followed = old.last_alone == view.time and view.time - old.last_ok < _STALE
         were_together = newcomer.born <= old.last_ok
         if is_still_followed or were_together or old.appearance.is_unlike(newcomer.appearance):
             return 0.0
@@ -97,26 +114,33 @@ class Roster:
                 newcomer.take_over(old)
                 self.tracks.remove(old)
             return
-        returning = sum(chance for old, chance in zip(lost, chances.tolist()) if old.number is not None)
-        is_first, new = newcomer.born == self.start, 1 - chances.sum()
-        if newcomer.evidence < CLEAR_FIT and not is_first:
+        is_first, new = newcomer.born == self.start, 1 - float(chances.sum())
+        if (newcomer.evidence < CLEAR_FIT and not is_first) or (new < _SURE and is_young):
             return
-        if returning > 1 - _SURE and is_young:
-            return
-        # The one object that a user has chosen is never traded for one that only may be it.
-        if self.limit != 1 and (self.expects_more or returning > 0.5):
+        if self._finds_room(newcomer, new):
             newcomer.number, self.numbers = self.numbers, self.numbers + 1
             self.unseen -= new * min(self.unseen, 1)
             for old, chance in zip(lost, chances.tolist()):
                 self._learn(newcomer, old, chance, view)
                 old.presence *= 1 - chance
-        is_surplus = self.limit is None or (newcomer.number is None and newcomer.is_real and not is_first)
-        if (
-            is_surplus
-            and new > _SURE
-            and any(each.last_ok >= newcomer.born for each in self.numbered().values())
-        ):
+        is_surplus = newcomer.number is None and newcomer.is_real and not is_first
+        is_surplus &= any(each.last_ok >= newcomer.born for each in self.numbered().values())
+        if new > _SURE and (is_surplus or self.limit is None):
             self.grown = max(self.grown or 0, newcomer.born)
+
+    def _finds_room(self, newcomer: Track, new: float) -> bool:
+        """Whether it gets a number, given the chance that it is `new`. A lost track may have to yield."""
+        if self.limit is None or self.limit == 1:  # the one chosen object is never traded for another
+            return self.limit is None
+        tracks = self.numbered().values()
+        absent = [each for each in tracks if each.last_ok < newcomer.born]
+        if len(tracks) - len(absent) >= self.limit:
+            return False
+        if new > 0.5 and not self.expects_more:
+            if not (newcomer.is_real and absent):
+                return False
+            min(absent, key=lambda each: each.last_ok).number = None
+        return True
 
     def _learn(self, newcomer: Track, old: Track, chance: float, view: View) -> None:
         """Whether these objects come back where they left, as from a nest, or roam while out of sight."""
@@ -126,16 +150,14 @@ class Roster:
 
     def _balance(self, view: View) -> None:
         """With a limit, the lost and the unseen objects are together as many as are not in sight."""
-        if self.limit is None or self.numbers <= self.limit - self.unseen:
+        if self.limit is None:
             return
         tracks = self.numbered().values()
         doubtful = [each for each in tracks if each.presence < 1]
-        room, claimed = (
-            self.limit - len(tracks) + len(doubtful),
-            self.unseen + sum(each.presence for each in doubtful),
-        )
-        if claimed > room:
-            share = max(room, 0) / claimed if claimed else 0.0
+        room = self.limit - len(tracks) + len(doubtful)
+        claimed = self.unseen + sum(each.presence for each in doubtful)
+        if claimed > max(room, 0):
+            share = max(room, 0) / claimed
             self.unseen *= share
             for each in doubtful:
                 each.presence *= share

@@ -20,8 +20,9 @@ from torchaam.ops.devices import upload
 from torchaam.ops.precision import full_precision
 
 _CELLS, _SAMPLES = 40, 4  # of the thumbnail along the picture's longer side, and of each along its side
-_CHANGE = 0.05  # of the thumbnail's range of grey, by which a cell must differ
-_NOISE = 6.0  # and times the median difference, which for a camera's noise is 4 standard deviations
+# A cell has changed if it differs by so many times the median difference, which for a camera's noise is four
+# standard deviations; but at least and at most by these shares of the thumbnail's range of grey.
+_NOISE, _CHANGE = 6.0, np.array([0.05, 0.25])
 _REFRESH = 200  # frames after which everything counts as changed, in case a still object was missed
 _OTHER_SIZES = [1.3**power for power in (1, -1, 2, -2, 3, -3, 4)]  # a fit corrects half of this step
 # Allowances are in scans of the whole picture at the known size, per frame: while an object is missing or
@@ -65,9 +66,9 @@ class Lookout:
         """The cells that differ from the last call, other than under the objects with these poses."""
         step = _step(view)
         fine = view.pixels[step // 2 :: step, step // 2 :: step]
-        for axis in (0, 1):
-            fine = np.add.reduceat(fine, np.arange(0, fine.shape[axis], _SAMPLES), axis, float)
-        thumbnail = fine.sum(2) if fine.ndim == 3 else fine
+        rows, columns = (max(side // _SAMPLES, 1) for side in fine.shape[:2])
+        fine = fine[: rows * _SAMPLES, : columns * _SAMPLES].astype(float)
+        thumbnail = fine.reshape(rows, len(fine) // rows, -1).sum(1).reshape(rows, columns, -1).sum(2)
         y, x = (np.indices(thumbnail.shape) + 0.5) * step * _SAMPLES
         covered = np.zeros(thumbnail.shape, bool)
         for pose in followed:
@@ -76,11 +77,8 @@ class Lookout:
             changed, self.refreshed = ~covered, view.time
             self.due, self.thumbnail = np.zeros(thumbnail.shape, int), thumbnail
         else:
-            contrast = max(
-                np.ptp(each[:-1, :-1]) if min(each.shape) > 1 else 0 for each in (thumbnail, self.thumbnail)
-            )
-            change = np.abs(thumbnail - self.thumbnail)
-            differs = change > max(_CHANGE * contrast, _NOISE * np.median(change))
+            change, contrast = np.abs(thumbnail - self.thumbnail), np.ptp([thumbnail, self.thumbnail])
+            differs = change > np.clip(_NOISE * np.median(change), *_CHANGE * contrast)
             changed = differs & ~covered & ~self.covered
             # A cell keeps its old value until it differs, so that slow changes add up.
             self.thumbnail = np.where(differs, thumbnail, self.thumbnail)

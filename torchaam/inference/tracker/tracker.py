@@ -135,7 +135,7 @@ class Tracker:
                 told, sightings = sightings[:1], []
         given = {self._seat(number, sighting, view): sighting for number, sighting in enumerate(told)}
         matches, unknown = self._match(view, sightings, given)
-        matches |= {self._begin(None, sighting, view): sighting for sighting in unknown}
+        matches |= roster.admit(unknown, view, roster.is_seeking(matches))
         poses = {track: sighting.pose for track, sighting in matches.items()}
         for track, sighting in matches.items():
             if self.smoothing and sighting.ok and track.last_ok == view.time - 1 and track not in given:
@@ -180,10 +180,9 @@ class Tracker:
         self, view: View, matches: dict[Track, Sighting], unknown: list[Sighting]
     ) -> list[np.ndarray]:
         memory, known = self._memory, self._memory.roster.numbered().values()
-        missing = [each for each in known if each not in matches]
-        if any(each.motion.time == view.time - 1 for each in missing):
+        if any(each not in matches and each.motion.time == view.time - 1 for each in known):
             memory.lookout.uncover()
-        is_seeking = missing or memory.roster.expects_more
+        is_seeking = memory.roster.is_seeking(matches)
         allowance = SEEKING if is_seeking else WATCHING if memory.roster.between is not None else IDLE
         taken = [each.pose for each in [*matches.values(), *unknown]]
         sizes = sorted(each.motion.pose[3] for each in known) or [each[3] for each in taken]
@@ -205,8 +204,5 @@ class Tracker:
                 return track
             if track.number == number or (is_there and track.number is None):
                 roster.tracks.remove(track)
-        return self._begin(number, sighting, view)
-
-    def _begin(self, number: int | None, sighting: Sighting, view: View) -> Track:
-        self._memory.roster.add(track := Track.begun(number, sighting, view))
+        roster.add(track := Track.begun(number, sighting, view))
         return track

@@ -92,6 +92,7 @@ class Track:
     appearance: Appearance
     silhouette: np.ndarray
     last_ok: int
+    last_alone: int = -1  # when it last had a fit, ok or not, that no other object could have pulled
     evidence: float = 0.0  # the sum of its fits' log odds, until it is real
     presence: float = 1.0  # the chance that it has not since come back under another number
 
@@ -120,6 +121,8 @@ class Track:
         """Take in its sighting in this frame, where other objects have the poses `others`."""
         pose, self.points = sighting.pose, sighting.points
         is_clear = all(distance(pose, other) > _CLEAR * pose[3] for other in others)
+        if is_clear:
+            self.last_alone = view.time
         if view.time > self.motion.time:
             self.motion.correct(view.time, pose, ERRORS[is_clear][sighting.ok])
         if not self.is_real:
