@@ -95,7 +95,10 @@ class Person:
         self.wait()
 
     def open(self, name):
+        self.page.locator("#search").fill(name)
         self.page.get_by_title(name, exact=True).click()
+        self.page.locator("#search").fill("")
+        self.page.locator("#canvas").focus()
         self.page.wait_for_function("(name) => state.image.name === name", arg=name)
         self.wait()
 

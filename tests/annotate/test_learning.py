@@ -14,7 +14,7 @@ from torchaam.annotate.learning.jobs import Jobs
 from torchaam.annotate.model import Model
 from torchaam.annotate.pixels import PixelCache
 from torchaam.annotate.project.predictions import Found
-from torchaam.annotate.project.shape import HIDDEN, MARK, PLACED, XY, Shape
+from torchaam.annotate.project.shape import DOUBTFUL, HIDDEN, MARK, PLACED, SUGGESTED, XY, Shape
 from torchaam.annotate.results.order import Order
 from torchaam.annotate.session import Session
 from torchaam.data.images import read_image
@@ -145,3 +145,13 @@ def test_a_labelled_image_that_cannot_be_decoded_does_not_stop_the_training(proj
     file.write_bytes(file.read_bytes()[:2000])
     project.accept("2.png", project.truth["2.png"])
     assert Jobs(small_setup(), ()).train(Examples.of(project), is_quick=True).model.images == 2
+
+
+def test_a_suggestion_far_outside_the_image_is_brought_within_reach(session):
+    table = np.array([[900, -70, SUGGESTED, 1], [50, 60, SUGGESTED, 1], [-12, 100, PLACED, 1]], float)
+    shape = session.refit("2.png", Shape((0, 1, 2), table))
+    assert shape.table[:, :3].tolist() == [
+        [206.28, -15.28, DOUBTFUL],
+        [50, 60, SUGGESTED],
+        [-12, 100, PLACED],
+    ]

@@ -9,7 +9,7 @@ from torchaam.data.synthetic.demo import demo_dataset
 from torchaam.files import atomic_all
 
 _IMAGES, _LABELLED = 40, 2
-_LANDMARKS = {  # by their place among the 68 of the demo set
+LANDMARKS = {  # by their place among the 68 of the demo set
     19: "right brow",
     24: "left brow",
     36: "right eye, outer",
@@ -41,7 +41,7 @@ def demo_project(folder: Path) -> Project:
             Image.fromarray(pixels).save(partial)
     project = Project(labels, images)
     if not project.scheme.ids:
-        project.set_scheme(project.scheme.with_landmarks(list(_LANDMARKS.values()), _LINES))
+        project.set_scheme(project.scheme.with_landmarks(list(LANDMARKS.values()), _LINES))
         for file, points in zip(files[:_LABELLED], faces.points):
-            project.accept(file.name, points[list(_LANDMARKS)])
+            project.accept(file.name, points[list(LANDMARKS)])
     return project

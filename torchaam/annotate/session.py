@@ -21,6 +21,7 @@ from torchaam.annotate.project.project import Project
 from torchaam.annotate.project.shape import MARK, PLACED, Shape
 from torchaam.annotate.results.order import Order
 from torchaam.data.formats.record import numbered
+from torchaam.data.images import image_size
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
@@ -82,7 +83,7 @@ class Session:
             return [
                 self.refit(name, shape) if model and _lacks(shape, model) else shape for shape in entry.shapes
             ]
-        return [each.shape for each in self._reviewed.get(name, ())] or self.find(name)
+        return [self._tidied(name, each.shape) for each in self._reviewed.get(name, ())] or self.find(name)
 
     def find(self, name: str, besides: Sequence[Shape] | None = None) -> list[Shape]:
         """The model's suggestions for an image; or all the objects that it finds `besides` those."""
@@ -90,7 +91,7 @@ class Session:
             return []
         arguments = self.project.images.path(name), self.pixels
         found = model.find(*arguments) if besides is None else model.find_others(*arguments, besides)
-        return [evened(shape, self.project.scheme) for shape in found]
+        return [self._tidied(name, shape) for shape in found]
 
     def follow(self, shape: Shape, landmark: int, position: Sequence[float]) -> Shape:
         """While a point is dragged."""
@@ -104,7 +105,7 @@ class Session:
         keeps_fit = moved is not None and name in self._reviewed and not self._has_checkpoint
         if model is not None and (not keeps_fit or _lacks(shape, model)):
             shape = model.refit(self.project.images.path(name), self.pixels, shape)
-        return evened(shape, self.project.scheme, moved)
+        return self._tidied(name, shape, moved)
 
     def statuses(self) -> dict[str, str]:
         """One of `STATUSES` for each image, in their order."""
@@ -140,6 +141,10 @@ class Session:
         self.learner.start_export(
             Order.of(self.project, Path(folder).absolute(), formats, fit_rest, measures, self._reviewed)
         )
+
+    def _tidied(self, name: str, shape: Shape, moved: int | None = None) -> Shape:
+        shape = shape.within_reach(image_size(self.project.images.path(name)))
+        return evened(shape, self.project.scheme, moved)
 
     def _status(self, entry: Entry) -> str | None:
         if entry.skipped and not entry.accepted:

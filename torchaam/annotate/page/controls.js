@@ -57,8 +57,10 @@ async function run(command) {
 }
 
 function onKeyDown(event) {
-  if (event.target.closest("input, select, textarea, dialog")) return;
-  if (event.target.closest("button") && ["Enter", " "].includes(event.key)) return;
+  // A control keeps the keys that work it.
+  if (event.target.closest("dialog, textarea, input:not([type=checkbox], [type=range])")) return;
+  if (event.target.closest("button, select, input") && ["Enter", " "].includes(event.key)) return;
+  if (event.target.closest("select, input") && event.key in ARROWS) return;
   const command = BY_KEY.get(nameOf(event));
   if (command) {
     if (command.repeats || !event.repeat) run(command);

@@ -13,6 +13,7 @@ MARKS = ("suggested", "doubtful", "placed", "hidden")
 SUGGESTED, DOUBTFUL, PLACED, HIDDEN = range(4)
 XY, MARK, ERROR = slice(0, 2), 2, 3  # the columns of a table; the error is the expected one, in pixels
 _NO_POINT = np.array([[np.nan, np.nan, SUGGESTED, np.nan]])
+_BEYOND = 0.08  # of an image's sides. Further out, `load_dataset` takes labels to be another image's.
 _FARTHEST = 1e6  # pixels; no image is that wide
 
 
@@ -47,6 +48,14 @@ class Shape:
         rows = self.rows(ids)
         rows[rows[:, MARK] < PLACED, XY] = np.nan
         return rows[:, XY], (rows[:, MARK] == HIDDEN) & ~np.isnan(rows[:, 0])
+
+    def within_reach(self, size: tuple[int, int]) -> Self:
+        """With the suggestions outside an image of this height and width as doubtful, and drawn in to it."""
+        table, last = self.table.copy(), np.array(size[::-1]) - 1.0
+        outside = (table[:, MARK] < PLACED) & ((table[:, XY] < -0.5) | (table[:, XY] > last + 0.5)).any(1)
+        table[outside, XY] = table[outside, XY].clip(-_BEYOND * last, (1 + _BEYOND) * last).round(2)
+        table[outside, MARK] = DOUBTFUL
+        return replace(self, table=table)
 
     def is_finished(self, ids: Sequence[int]) -> bool:
         return self.accepted and bool((self.rows(ids)[:, MARK] >= PLACED).all())

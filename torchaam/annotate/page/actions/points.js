@@ -22,7 +22,7 @@ import {
 import { set, state } from "../core/state.js";
 
 const AFTER_NUDGES_MS = 350;
-const OUTSIDE = 0.1; // of the image's sides: how far beyond its edge a point may be put
+const OUTSIDE = 0.08; // of the image's sides: how far beyond its edge a point may be put
 let [refitting, nudgeTimer] = [null, null];
 
 // Puts a point in a shape that is being edited. One that is hidden at a position stays hidden.

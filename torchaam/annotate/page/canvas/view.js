@@ -2,7 +2,7 @@
 // Image coordinates are those of pixels' centres, so that corner is at -0.5, -0.5.
 
 import { $, clamp } from "../core/dom.js";
-import { activeShape, boxOf, positioned } from "../core/shapes.js";
+import { activeShape, boxOf, positioned, shapes } from "../core/shapes.js";
 import { changed, state } from "../core/state.js";
 
 const MOST_ZOOM = 96;
@@ -57,7 +57,8 @@ export function pan(x, y) {
 
 export function reveal(point) {
   const [{ x, y }, [width, height]] = [toScreen(point), sides()];
-  if (Math.min(x, y, width - x, height - y) < 20) show(frameWith(point, centre(), view.frame.scale));
+  if (Math.min(x, y, width - x, height - y) > 4) return;
+  pan(clamp(x, width / 4, 0.75 * width) - x, clamp(y, height / 4, 0.75 * height) - y);
 }
 
 function show({ scale, x, y }) {
@@ -70,9 +71,14 @@ function show({ scale, x, y }) {
   changed();
 }
 
+// With any points that lie beyond its edge.
 function wholeImage() {
   const [height, width] = state.image.size;
-  return frameAround({ left: -0.5, top: -0.5, right: width - 0.5, bottom: height - 0.5 }, ...sides(), 0.015);
+  const corners = [
+    { x: -0.5, y: -0.5 },
+    { x: width - 0.5, y: height - 0.5 },
+  ];
+  return frameAround(boxOf([...corners, ...shapes().flatMap(positioned)]), ...sides(), 0.015);
 }
 
 const sides = () => [$("canvas").clientWidth, $("canvas").clientHeight];

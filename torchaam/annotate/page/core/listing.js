@@ -2,6 +2,7 @@
 
 import { state } from "./state.js";
 
+const AS_GOOD = 3; // the first few of the ranking are taken as equally useful
 const TO_DO = ["new", "suggested", "doubtful", "draft"];
 
 export const FILTERS = {
@@ -55,8 +56,8 @@ export function chooseNext() {
   const left = listed().filter(isLeft);
   if (state.order === "useful" && state.filter !== "done") {
     const allowed = new Set(left);
-    const best = [state.next, ...state.news.upcoming].find((name) => allowed.has(name));
-    if (best !== undefined) return best;
+    const best = state.news.upcoming.filter((name) => allowed.has(name)).slice(0, AS_GOOD);
+    if (best.length) return best.includes(state.next) ? state.next : best[0];
   }
   return left.find((name) => places.get(name) > places.get(state.image?.name)) ?? left[0] ?? null;
 }

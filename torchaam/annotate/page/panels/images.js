@@ -56,11 +56,12 @@ function drawRows() {
   const [names, { scrollTop, clientHeight }] = [listed(), $("images")];
   const first = Math.min(Math.floor(scrollTop / ROW), Math.max(0, names.length - 1));
   $("image-rows").style.height = `${names.length * ROW}px`;
+  const skipped = folderLength();
   const inView = names.slice(first, first + Math.ceil(clientHeight / ROW) + 1);
-  $("image-rows").replaceChildren(...inView.map((name, index) => row(name, first + index)));
+  $("image-rows").replaceChildren(...inView.map((name, index) => row(name, first + index, skipped)));
 }
 
-function row(name, place) {
+function row(name, place, skipped) {
   const [status, isNext] = [statusOf(name), name === state.next];
   const [sign, word] = STATUSES[status];
   const node = element(
@@ -73,15 +74,19 @@ function row(name, place) {
       "data-status": status,
     },
     element("span", { class: `sign ${status}`, "aria-hidden": true }, sign),
-    element("span", { class: "name" }, shortened(name)),
+    element("span", { class: "name" }, element("bdi", { dir: "ltr" }, name.slice(skipped))),
     element("span", { class: isNext ? "tag next" : "tag" }, isNext ? "next" : word),
   );
   node.style.top = `${place * ROW}px`;
   return node;
 }
 
-// Names mostly differ at their ends.
-const shortened = (name) => ([...name].length > 18 ? `…${[...name].slice(-17).join("")}` : name);
+// A folder that all the images lie in, such as that of a video's frames, tells nothing.
+function folderLength() {
+  const { images } = state.project;
+  const folder = images[0].slice(0, images[0].lastIndexOf("/") + 1);
+  return folder && images.every((name) => name.startsWith(folder)) ? folder.length : 0;
+}
 
 function scrollToOpen() {
   const [top, list] = [listed().indexOf(state.image?.name) * ROW, $("images")];
