@@ -34,7 +34,7 @@ def main() -> None:
             person.page.wait_for_timeout(1000)
             picture = Image.open(io.BytesIO(person.page.screenshot())).convert("RGB")
     with atomic(Path(__file__).with_name("label.png")) as partial:
-        picture.quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=1).save(partial, optimize=True)
+        picture.save(partial, optimize=True)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ def test_a_read_only_install_trains_and_predicts(source, tmp_path, home, test_fa
     for package in site.glob("torchaam/**/__init__.py"):
         (package.parent / "__pycache__").touch()
     installed, folders = files_in(site), [site, *(path for path in site.rglob("*") if path.is_dir())]
+    assert (site / "torchaam/annotate/page/core/state.js").is_file()
     work.mkdir()
     Image.fromarray(test_faces.pixels[0]).save(work / "face.png")
     options = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(home)}}

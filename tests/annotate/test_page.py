@@ -105,6 +105,9 @@ def test_a_drag_is_exact_at_any_zoom_and_a_second_object_needs_accepting(person,
     person.press("f", "o")
     person.click(*project.truth["0.png"] - 20)
     person.saved()
+    person.press("w", "e", "k", "w", "e", "Delete", "Control+z", "Control+z", "n")
+    person.page.get_by_text("No point needs a look").wait_for()
+    person.saved()
     (only,) = labels_in(project.labels)["0.png"]
     np.testing.assert_allclose(only[2, :2], start + (0.37, -0.52), atol=0.02)
     person.press("Enter")

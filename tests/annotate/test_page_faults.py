@@ -37,7 +37,7 @@ def test_a_closed_tab_leaves_its_draft_and_what_it_could_not_save(address, visit
     person.click(*project.truth["3.png"][2:])
     with full_disk(monkeypatch):
         person.press("Enter")
-        person.page.get_by_text("not saved").wait_for()
+        person.page.locator("#images").get_by_text("not saved").wait_for()
         person.page.close()
     visit(address).saved()
     assert "3.png" in labels_in(project.labels)

@@ -156,6 +156,8 @@ def test_edits_from_outside_are_taken_over_and_neither_version_is_lost(project, 
     with open_project(project.labels) as again:
         assert labels_in(project.labels)["1.png"][0, 0, 0] == 12.5
         assert len(again.entries["0.png"].shapes) == 1 and not again.entries["0.png"].accepted
+    open_project(project.labels).close()
+    assert labels_in(project.labels)["1.png"][0, 0, 0] == 12.5
     assert {file.read_bytes() for file in tmp_path.glob("*.bak")} == {before, edited.encode()}
 
 

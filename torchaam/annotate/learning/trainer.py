@@ -10,6 +10,7 @@ from torchaam.data.folds import assign_folds, count_units
 from torchaam.data.images import read_image
 from torchaam.errors import InputError
 from torchaam.evaluation.suspects import rank_suspects
+from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.threads import spans
 from torchaam.training.config import config_as_dict, model_config
 from torchaam.training.starts import start_boxes
@@ -19,6 +20,7 @@ Progress = Callable[[str, int, int], None]
 # The samples of a quick model, where a full one has 1,000 or more. Time grows with samples times landmarks.
 _QUICK_SAMPLES, _QUICK_POINTS, _LEAST_SAMPLES = 600, 15_000, 150
 _FOLDS = 3
+_LEAST_MISS = 0.05  # object sizes; a quick model from a few images is often this far off by itself
 _FITTED_AT_ONCE = 4  # between two chances to break off; each may be a large photograph to decode
 
 
@@ -80,9 +82,12 @@ class Trainer:
             for rows in (held[span] for span in spans(len(held), _FITTED_AT_ONCE)):
                 progress("fitting", fold, _FOLDS)
                 fits[rows] = aam.fit(data.subset(rows).paths, boxes[rows], skip_unreadable=True).points.cpu()
+        worst = (fits - data.points).norm(dim=2).nan_to_num().amax(1) / box_sizes(tight_boxes(data.points))
         return [
             Mistake(examples.images[each.row], each.reason, [examples.ids[at] for at in each.landmarks])
             for each in rank_suspects(data, fits)
+            if each.score > 1
+            or worst[each.row] > _LEAST_MISS  # above 1, the mistake has a name, such as a swap
         ]
 
     def _train(self, examples: Examples, is_quick: bool, progress: Progress) -> Model:

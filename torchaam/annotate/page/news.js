@@ -12,8 +12,9 @@ import { shapes } from "./core/shapes.js";
 import { set, state } from "./core/state.js";
 
 const [EVERY_MS, SOON_MS] = [300, 100]; // the second while a model is about to come
-// A newer model replaces suggestions only so soon after an image opens. Later, the person has judged them.
-const UNSEEN_MS = 3000;
+// A newer model replaces suggestions only so soon after an image opens: later, the person has judged them.
+// And only while it has so few images, since one more then makes it clearly better.
+const [UNSEEN_MS, FEW] = [3000, 10];
 let [shownNotes, lastText] = [0, ""];
 
 export async function loadProject() {
@@ -82,7 +83,7 @@ async function renewSuggestions({ model }) {
   if (!image?.contents?.isFresh || !model || model.id === image.model || state.tool !== "select") return;
   const isUnseen = () =>
     performance.now() - image.openedAt < UNSEEN_MS && !view.isMoved && state.selected === null;
-  if (shapes().length && !isUnseen()) return;
+  if (shapes().length && !(model.images <= FEW && isUnseen())) return;
   const { contents } = image;
   image.model = model.id;
   const answer = await call("image", { name: image.name });

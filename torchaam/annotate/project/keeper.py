@@ -27,6 +27,7 @@ class Keeper:
     def __init__(self, labels: Path) -> None:
         self.labels, self.notes = labels, list[str]()
         self._store, self._text = Store(labels.with_suffix(SUFFIX)), labels_file.LabelsText()
+        self.has_taken_over = False  # whether `load` gave entries that the project file does not hold yet
         self._known: list[int] = []  # the checksums
         self._written: tuple[tuple[int, ...], int] | None = None  # the file's version then, and its checksum
 
@@ -59,6 +60,7 @@ class Keeper:
                 f"{self.labels.name} was changed by another program, and its labels are taken over. Those "
                 f"that it lacks are now drafts. The earlier ones are in {earlier}."
             )
+        self.has_taken_over = True
         return replace(new_scheme, revision=scheme.revision + 1), _merged(entries, found), settings
 
     def write(self, changed: Collection[Entry], settings: Mapping[str, Any]) -> None:

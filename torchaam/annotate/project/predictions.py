@@ -68,6 +68,7 @@ def read_predictions(path: Path) -> list[Prediction]:
         confidence, (error, likelihood) = float(np.nan_to_num(numbers[0])), numbers[1:].reshape(2, count)
         marks = np.where((likelihood < LIKELY) | (not record.ok), DOUBTFUL, SUGGESTED)
         image = record.image if record.image.isdecimal() else os.path.join(file.parent, record.image)
+        record.points[np.isnan(record.points).any(1)] = np.nan
         rows = np.column_stack([record.points, marks, error])
         found.append(
             Prediction(image, rows, np.nan_to_num(likelihood, nan=confidence), confidence, record.ok)

@@ -48,7 +48,8 @@ class Project:
                 raise InputError(f"{labels}: images= must say where the images are")
             self._all = {entry.id: entry for entry in entries}
             self.revision = max((entry.revision for entry in entries), default=0)
-            self._relink(self.labels.parent / self.settings["images"] if images is None else images, True)
+            source = self.labels.parent / self.settings["images"] if images is None else images
+            self._relink(source, write_all=self._keeper.has_taken_over)
         except BaseException:
             self.close()
             raise

@@ -1,6 +1,6 @@
 // What can be done to the points and objects of the open image.
 
-import { reveal } from "../canvas/view.js";
+import { fit, reveal, view } from "../canvas/view.js";
 import { clamp, counted } from "../core/dom.js";
 import { amend, edit } from "../core/editing.js";
 import { toast } from "../core/notices.js";
@@ -138,20 +138,29 @@ export function chooseLandmark(id) {
   if (hasPosition(activeShape().points[id])) reveal(activeShape().points[id]);
 }
 
-export function stepLandmark(direction, isWanted = () => true) {
+export function stepLandmark(direction) {
   const ids = direction > 0 ? landmarkIds() : landmarkIds().reverse();
-  const after = ids.indexOf(current()) + 1;
-  const id = [...ids.slice(after), ...ids.slice(0, after)].find(isWanted);
-  if (id !== undefined) chooseLandmark(id);
-  return id !== undefined;
+  if (ids.length) chooseLandmark(ids[(ids.indexOf(current()) + 1) % ids.length]);
 }
 
+// Through this object's points, and then those of the others.
 export function nextDoubtful() {
-  const isDoubtful = (id) => (activeShape().points[id]?.mark ?? "doubtful") === "doubtful";
-  if (!stepLandmark(1, isDoubtful)) toast("No point of this object needs a look.");
+  const all = shapes().flatMap((shape, object) =>
+    landmarkIds().map((id) => ({ object, id, point: shape.points[id] })),
+  );
+  const after = state.object * landmarkIds().length + landmarkIds().indexOf(current()) + 1;
+  const next = [...all.slice(after), ...all.slice(0, after)].find(
+    ({ point }) => !point || point.mark === "doubtful",
+  );
+  if (!next) return toast("No point needs a look.");
+  if (next.object !== state.object) chooseObject(next.object);
+  return chooseLandmark(next.id);
 }
 
-export const chooseObject = (object) => set({ object, selected: null, isArmed: false });
+export function chooseObject(object) {
+  set({ object, selected: null, isArmed: false });
+  if (view.fits === "object") fit();
+}
 
 export function addObject() {
   if (shapes().length && !shapes().some(isEmpty))

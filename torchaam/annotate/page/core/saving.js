@@ -18,6 +18,11 @@ export const waitingFor = (key) => waiting.get(key)?.values;
 
 export const unsavedCount = () => waiting.size;
 
+export function isStuck() {
+  const isInConflict = [...waiting.values()].some((item) => item.isInConflict);
+  return waiting.size > 0 && (Boolean(saving.fault) || state.isCutOff || isInConflict);
+}
+
 export function save(key, values) {
   waiting.set(key, { values, isInConflict: waiting.get(key)?.isInConflict });
   keepCopy();

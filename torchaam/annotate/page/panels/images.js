@@ -3,6 +3,7 @@
 import { open } from "../actions/images.js";
 import { $, element } from "../core/dom.js";
 import { FILTERS, counts, listInputs, listed, statusInputs, statusOf } from "../core/listing.js";
+import { isStuck, waitingFor } from "../core/saving.js";
 import { set, state, watch } from "../core/state.js";
 
 const ROW = 24; // pixels, as in layout.css
@@ -38,7 +39,7 @@ export function startImageList() {
   };
   new ResizeObserver(() => state.news && drawRows()).observe($("images"));
   watch(() => [...statusInputs(), state.filter], drawCounts);
-  watch(() => [...listInputs(), state.image?.name, state.next], drawRows);
+  watch(() => [...listInputs(), state.image?.name, state.next, isStuck()], drawRows);
   watch(() => [state.image?.name, state.filter, state.search], scrollToOpen);
 }
 
@@ -63,7 +64,7 @@ function drawRows() {
 
 function row(name, place, skipped) {
   const [status, isNext] = [statusOf(name), name === state.next];
-  const [sign, word] = STATUSES[status];
+  const [sign, word] = isStuck() && waitingFor(name) ? ["!", "not saved"] : STATUSES[status];
   const node = element(
     "div",
     {

@@ -3,7 +3,7 @@
 import { view } from "../canvas/view.js";
 import { $, counted } from "../core/dom.js";
 import { notice, withdraw } from "../core/notices.js";
-import { saving, unsavedCount } from "../core/saving.js";
+import { isStuck, saving, unsavedCount } from "../core/saving.js";
 import { onChange, state, watch } from "../core/state.js";
 import { activeTool } from "../tools/tools.js";
 
@@ -29,15 +29,13 @@ function drawImage() {
 
 function drawSaved() {
   const count = unsavedCount();
-  const isStuck =
-    count > 0 && Boolean(saving.fault || state.isCutOff || document.querySelector(".notice.fault"));
-  const text = isStuck
+  const text = isStuck()
     ? `${counted(count, "change")} not saved`
     : count || state.isDragging
       ? "Saving…"
       : "✓ Saved";
   if ($("saved").textContent !== text) $("saved").textContent = text;
-  $("saved").classList.toggle("fault", isStuck);
+  $("saved").classList.toggle("fault", isStuck());
   if (!(count && saving.fault)) return withdraw("disk");
   const words = `Your latest changes cannot be saved: ${saving.fault}. Earlier labels are safe. This page keeps trying.`;
   return notice("disk", words, { kind: "fault" });
