@@ -38,7 +38,6 @@ _RANK_PER_SUPPORT, _ODDS_PER_SUPPORT = 2.0, 3.0  # per log of their number: in c
 # that even a poor likeness draws every window.
 _SUPPORT, _DEEP_SUPPORT = (5.5, math.inf), (2.0, 2.0)
 _HEAT = 1.5  # log odds by which another window's fit must be worse to be e times less likely the object
-_STILL_LIKELY = 4.0  # by which a landmark's log odds may exceed those of its fit
 
 
 class _Tries(NamedTuple):
@@ -86,7 +85,8 @@ def _reconsidered(cascade: Cascade, result: Result, odds: Tensor, spread: Tensor
     logit, sizes = result.logit + odds, scale_of(cascade.shape.pose(result.points))[:, None]
     least = torch.maximum(sizes * least_error(logit), spread)
     error = torch.maximum(result.expected_error, torch.where(logit[:, None] < 0, least, 0.0))
-    likelihood = torch.minimum(result.likelihood, (logit[:, None] + _STILL_LIKELY).sigmoid())
+    doubt = torch.maximum(odds, logit).clamp(max=0)  # what the search takes off a fit that is then not ok
+    likelihood = (result.likelihood.logit() + doubt[:, None]).sigmoid()
     return Result(result.steps, logit, error, likelihood)
 
 
