@@ -12,6 +12,7 @@ from torchaam.ops.similarity import scale_of
 
 OK = 0.5  # the confidence from which a fit is ok
 OUT_OF_VIEW = 0.02  # object sizes beyond the image's edge, by which a landmark's likelihood has faded to 0
+STILL_LIKELY = 7.0  # a landmark's log odds exceed its fit's by this at most: a lost fit matches by chance
 # A fit that is not ok expects at least so many object sizes of error at each landmark, and so much more for
 # each unit of log odds against it. That is at the low end of what held-out fits show.
 DOUBTFUL_ERROR, ERROR_PER_ODDS = 0.04, 0.006
@@ -48,7 +49,7 @@ class ConfidenceEstimator(Part):
     error_weights: Tensor  # (5,): of the local and the overall evidence, for the log error in object sizes
     error_bias: Tensor  # (P,)
     likelihood_weights: Tensor  # (5,): the same, for the log odds that a landmark is seen and well placed
-    likelihood_bias: Tensor  # (P,)
+    links: LinearPredictor  # one block, from all P matches to what they add to each landmark's log odds
 
     @property
     def pixels(self) -> int:
@@ -62,6 +63,6 @@ class ConfidenceEstimator(Part):
         logit = (overall * self.logit_weights[:3]).sum(1) + self.logit_weights[3]
         error = (per_landmark(local, overall, self.error_weights) + self.error_bias).clamp(max=0).exp()
         error = torch.maximum(error, least_error(logit))
-        likelihood = (per_landmark(local, overall, self.likelihood_weights) + self.likelihood_bias).sigmoid()
+        odds = per_landmark(local, overall, self.likelihood_weights) + self.links(local[:, None, :, 0])[:, 0]
         in_view = (1 + images.inset(points) / (OUT_OF_VIEW * size)).clamp(0, 1)
-        return logit, size * error, likelihood * in_view
+        return logit, size * error, torch.minimum(odds, logit[:, None] + STILL_LIKELY).sigmoid() * in_view

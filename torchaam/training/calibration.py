@@ -10,14 +10,15 @@ from torchaam.model.confidence import WORST_ERROR, ConfidenceEstimator, evidence
 from torchaam.model.detector import Detector
 from torchaam.model.predictors import LinearPredictor
 from torchaam.ops.boxes import tight_boxes
-from torchaam.ops.similarity import scale_of, untransform
+from torchaam.ops.similarity import scale_of
 from torchaam.training.cascade import CascadeTrainer
 from torchaam.training.extractors import hog_patches
+from torchaam.training.likelihood import learn_likelihood
 from torchaam.training.predictors.logistic import logistic
 from torchaam.training.predictors.moments import Batch, held_out
 from torchaam.training.predictors.problem import StageProblem, side_by_side
 from torchaam.training.samples.mistakes import Kind
-from torchaam.training.trials import Trials, run_trials
+from torchaam.training.trials import Trials, gathered, run_trials
 
 _TRIALS = 3000
 _SIDE, _ENOUGH = 0.2, 20  # a patch's side in object sizes, where there are so many landmarks or more (tuned)
@@ -34,18 +35,10 @@ _MIRRORS_ALIKE, _MIRRORS_UNLIKE = 0.95, 0.985
 _CONFIDENCE_PRIOR = torch.tensor([[30.0, -200.0, -60.0], [15.0, 300.0, 60.0]])
 _MANY_OBJECTS = 200  # from which each trial counts in full against that prior (tuned)
 _CAUTION = 6.0  # log odds taken off, over the number of objects: a few cannot show what else goes wrong
-_LIKELIHOOD_PRIOR = torch.tensor([[0.0] * 5, [30.0, 300.0, 30.0, 300.0, 100.0]])
-_WELL_PLACED = 2.0  # times the error of a failed fit, since one landmark strays further than the mean
-_LANDMARK_TRIALS = 40_000  # trials times landmarks that the likelihood is learnt from; more change nothing
-_COVER = 0.175, 0.075  # half a cover's side in object sizes, give or take
-# A landmark slides to a real cover's edge, where it matches a little. So a made-up cover hides only this
-# share of it, and counts for more (both tuned).
-_OPACITY, _COVER_WEIGHT = 0.75, 3.0
 # The ratio of true to expected error in cross-validation, over the benchmark sets. New images match the
 # whole model's patches better than the trials matched those of the folds, and so look more accurate.
 _OPTIMISM = 1.06
 _HIDDEN_MATCH = -1.5  # the target for a hidden landmark; below 0, since they are few among the trials (tuned)
-_ENOUGH_HIDDEN = 0.05  # the share of hidden landmarks from which no covers are made up
 
 
 def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[ConfidenceEstimator, Tensor]:
@@ -68,7 +61,7 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     cost[trials.kinds == Kind.NEGATIVE] = _NEGATIVE_COST
     cost[trials.kinds == Kind.MIRRORED] *= unlikeness
     local, overall = evidence(outputs, shape.deviation(trials.points, shape.pose(trials.points)))
-    local, overall, errors, labelled, good, ordinary, cost, folds = _gathered(
+    local, overall, errors, labelled, good, ordinary, cost, folds = gathered(
         trainer,
         local,
         overall,
@@ -84,7 +77,7 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     bias -= _CAUTION / trainer.objects
     counted = labelled * ordinary[:, None] + 1e-9
     error_weights, error_bias = _log_errors(local, overall, errors, labelled, counted, good, folds)
-    likelihood_weights, likelihood_bias = _likelihoods(trainer, trials, outputs, failure, side)
+    likelihood_weights, links = learn_likelihood(trainer, trials, outputs, failure, side)
     estimator = ConfidenceEstimator(
         shape,
         near.extractor,
@@ -92,15 +85,10 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
         torch.cat([slopes, bias]).to(outputs),
         error_weights.to(outputs),
         error_bias.to(outputs),
-        likelihood_weights.to(outputs),
-        likelihood_bias.to(outputs),
+        likelihood_weights,
+        links,
     )
     return estimator, ((errors * counted).sum(0) / counted.sum(0)).to(outputs)
-
-
-def _gathered(trainer: CascadeTrainer, *columns: Tensor) -> list[Tensor]:
-    """The rows of all processes, as finite doubles on the CPU."""
-    return [trainer.processes.cat(each).cpu().double().nan_to_num() for each in columns]
 
 
 def _failure(trainer: CascadeTrainer, trials: Trials) -> float:
@@ -147,7 +135,7 @@ def _with_matches(
 
 def _mirror_unlikeness(trainer: CascadeTrainer, trials: Trials, outputs: Tensor) -> float:  # (n, P, 3)
     """0 to 1: how clearly mirror images match worse. They do not where half a symmetric thing is labelled."""
-    matches, ordinary, kinds = _gathered(trainer, outputs[..., 2].mean(1), trials.ordinary, trials.kinds)
+    matches, ordinary, kinds = gathered(trainer, outputs[..., 2].mean(1), trials.ordinary, trials.kinds)
     worse = matches[kinds == Kind.MIRRORED] < matches[ordinary > 0, None]
     area = worse.double().mean().nan_to_num(1.0)  # with no mirror images, there are none to drop
     return float(((area - _MIRRORS_ALIKE) / (_MIRRORS_UNLIKE - _MIRRORS_ALIKE)).clamp(0, 1))
@@ -178,38 +166,3 @@ def _log_errors(
     sums, counts = in_fold @ (weight * errors).sum(1), in_fold @ weight.sum(1)
     hardest = ((sums / counts.clamp(min=1)).max() / (sums.sum() / counts.sum())).clamp(min=1)
     return slopes, (_OPTIMISM * hardest * factors).log()
-
-
-def _likelihoods(
-    trainer: CascadeTrainer,
-    trials: Trials,
-    outputs: Tensor,  # (n, P, 3)
-    failure: float,
-    side: float,  # of the patches
-) -> tuple[Tensor, Tensor]:
-    """(5,) slopes and (P,) biases of the log odds that a landmark is visible, uncovered and well placed."""
-    shape, random = trainer.shape, trainer.perturber
-    elsewhere = outputs[trials.samples.mean_of(trials.errors) > WORST_ERROR / 2]
-    rows = trials.samples.every(_LANDMARK_TRIALS // (len(shape.mean) * trainer.processes.size))
-    trials, outputs = trials.select(rows), outputs[rows]
-    pose, count = shape.pose(trials.points), len(rows)
-    placed = trials.samples.visible & (trials.errors < _WELL_PLACED * failure)
-
-    # A cover shows something else in a patch. The outputs are linear in what is seen, so they blend with
-    # those of a lost trial by the share that is covered, and no image has to be painted.
-    places = untransform(trials.points, pose)
-    centres = places.take_along_dim(random.below(len(shape.mean), count)[:, None, None], 1)
-    depth = _COVER[0] + _COVER[1] * random.uniform(count, 1) - (places - centres).abs().amax(2)
-    other = elsewhere[random.below(len(elsewhere), count)] if len(elsewhere) else 0 * outputs
-    covered = outputs.lerp(other, _OPACITY * (depth / side + 0.5).clamp(0, 1)[..., None])
-
-    local, overall = evidence(
-        torch.cat([outputs, covered]), shape.deviation(trials.points, pose).repeat(2, 1, 1)
-    )
-    inputs = torch.cat([local, overall[:, None].expand(-1, len(shape.mean), -1)], 2)
-    weight = torch.where(trials.samples.mean_of(trials.errors) < failure, 1.0, 0.3)
-    hidden = float(trainer.processes.mean(1 - trials.samples.visible.float().mean()))
-    made_up = _COVER_WEIGHT * max(0.0, 1 - hidden / _ENOUGH_HIDDEN)
-    weights = torch.cat([weight, made_up * weight * (trials.kinds == Kind.GOOD_BOX)])[:, None]
-    inputs, targets, weights = _gathered(trainer, inputs, torch.cat([placed, placed & (depth < 0)]), weights)
-    return logistic(inputs, targets, weights, _LIKELIHOOD_PRIOR)

@@ -57,6 +57,11 @@ def run_trials(trainer: CascadeTrainer, detector: Detector, count: int) -> Trial
     return Trials(samples, kinds, points, errors.clamp(1e-5, WORST_ERROR))
 
 
+def gathered(trainer: CascadeTrainer, *columns: Tensor) -> list[Tensor]:
+    """The rows of all processes, as finite doubles on the CPU."""
+    return [trainer.processes.cat(each).cpu().double().nan_to_num() for each in columns]
+
+
 def _searched_poses(detector: Detector, samples: Samples, kinds: Tensor, random: Perturber) -> Tensor:
     """(n, 4) of `wrong_poses`. Beside the object and on its parts, they are those that the detector likes."""
     poses = wrong_poses(kinds, samples.truth, random)

@@ -12,7 +12,7 @@ from torchaam.backends.cpu.compiling import entry_point, inner
 from torchaam.backends.cpu.features import hog_features, interpolate, padded, scratch_size, warp_features
 from torchaam.backends.cpu.products import block_products, joint_product, sums_size
 from torchaam.backends.cpu.simd import LANES, f32, u64
-from torchaam.model.confidence import DOUBTFUL_ERROR, ERROR_PER_ODDS, OUT_OF_VIEW, WORST_ERROR
+from torchaam.model.confidence import DOUBTFUL_ERROR, ERROR_PER_ODDS, OUT_OF_VIEW, STILL_LIKELY, WORST_ERROR
 from torchaam.model.stage import SHARPNESS
 
 
@@ -32,12 +32,12 @@ class PackedStage(NamedTuple):
     joint: bool
     R: ndarray  # (1, B × F, O) if joint, else (P, F, O)
     bias: ndarray  # (1, O) or (P, O)
-    update: ndarray  # (1, O or 4P, 2P)
-    update_bias: ndarray  # (2P,); of an estimator, the (P,) biases of the log error
+    update: ndarray  # (1, O or 4P, 2P); of an estimator, its (1, P, P) links
+    update_bias: ndarray  # (2P,) or (P,)
     logit_weights: ndarray  # (4,) of an estimator
     error_weights: ndarray  # (5,)
+    error_bias: ndarray  # (P,)
     likelihood_weights: ndarray  # (5,)
-    likelihood_bias: ndarray  # (P,)
     iterations: int  # 0 for an estimator
     tolerance: float
 
@@ -136,7 +136,13 @@ def _deviation(mean: ndarray, points: ndarray, pose: tuple[float, ...], out: nda
 
 @inner
 def _estimate(
-    image: ndarray, view: ndarray, evidence: ndarray, stage: PackedStage, size: float, points: ndarray
+    image: ndarray,
+    view: ndarray,
+    evidence: ndarray,
+    linked: ndarray,
+    stage: PackedStage,
+    size: float,
+    points: ndarray,
 ) -> float:
     """From (P, 3) outputs, then (P, 2) deviations: put (P, 2) expected errors and likelihoods in `points`."""
     count, match, step, deviation = len(points), f32(0), f32(0), f32(0)
@@ -157,8 +163,8 @@ def _estimate(
         y = view[1, 0] * points[p, 0] + view[1, 1] * points[p, 1]
         inset = min(x, y, f32(image[2] - 1) - x, f32(image[1] - 1) - y)
         in_view = min(max(f32(1) + inset / (f32(OUT_OF_VIEW) * size), f32(0)), f32(1))
-        points[p, 0] = size * max(np.exp(min(log_error + stage.update_bias[p], f32(0))), least)
-        points[p, 1] = in_view / (f32(1) + np.exp(-(odds + stage.likelihood_bias[p])))
+        points[p, 0] = size * max(np.exp(min(log_error + stage.error_bias[p], f32(0))), least)
+        points[p, 1] = in_view / (f32(1) + np.exp(-min(odds + linked[p], logit + f32(STILL_LIKELY))))
     return logit
 
 
@@ -200,8 +206,11 @@ def run(
             if not stage.joint:
                 _deviation(stage.mean, points, pose, evidence[count * (2 if stage.iterations else 3) :])
             if stage.iterations == 0:
+                for p in range(count):
+                    scratch[p] = evidence[3 * p + 2]
+                joint_product(scratch, count, stage.update, stage.update_bias, sums, step)
                 size = np.sqrt(pose[0] * pose[0] + pose[1] * pose[1])
-                logits[n] = _estimate(table[n, 0], views[n], evidence, stage, size, points)
+                logits[n] = _estimate(table[n, 0], views[n], evidence, step, stage, size, points)
                 break
             joint_product(evidence, stage.update.shape[1], stage.update, stage.update_bias, sums, step)
             cos, sin, moved = pose[0], pose[1], f32(0)

@@ -90,21 +90,22 @@ def _update(stage: Stage, count: int, inputs: int) -> dict[str, Any]:
         "logit_weights": _zeros(0),
         "error_weights": _zeros(0),
         "likelihood_weights": _zeros(0),
-        "likelihood_bias": _zeros(0),
+        "error_bias": _zeros(0),
         "iterations": int(stage.iterations),
         "tolerance": float(stage.tolerance),
     }
 
 
 def _weights(estimator: ConfidenceEstimator, count: int) -> dict[str, Any]:
+    _require(is_plain(estimator.links, LinearPredictor))
     return {
         "probes": _zeros(0, 0, 0),
-        "update": _zeros(0, 0, 0),
-        "update_bias": _view(estimator.error_bias, count),
+        "update": _view(estimator.links.R, 1, count, count),
+        "update_bias": _view(estimator.links.bias, 1, count)[0],
         "logit_weights": _view(estimator.logit_weights, 4),
         "error_weights": _view(estimator.error_weights, 5),
         "likelihood_weights": _view(estimator.likelihood_weights, 5),
-        "likelihood_bias": _view(estimator.likelihood_bias, count),
+        "error_bias": _view(estimator.error_bias, count),
         "iterations": 0,
         "tolerance": 0.0,
     }

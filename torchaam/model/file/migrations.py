@@ -77,9 +77,15 @@ def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
     """Format 2 had no lines and learnt no likelihood, which is therefore made from the expected error."""
     estimator = model["cascade"]["confidence"]
     weights, bias = tensors[estimator["error_weights"]], tensors[estimator["error_bias"]]
-    made = {"likelihood_weights": -_STEEPNESS * weights, "likelihood_bias": _STEEPNESS * (_LOG_EVEN - bias)}
-    for key, tensor in made.items():
-        tensors[f"confidence.{key}"], estimator[key] = tensor, f"confidence.{key}"
+    tensors["confidence.likelihood_weights"] = -_STEEPNESS * weights
+    tensors["confidence.links.R"] = bias.new_zeros(1, len(bias), len(bias))
+    tensors["confidence.links.bias"] = _STEEPNESS * (_LOG_EVEN - bias[None])
+    estimator["likelihood_weights"] = "confidence.likelihood_weights"
+    estimator["links"] = {
+        "kind": "linear_predictor",
+        "R": "confidence.links.R",
+        "bias": "confidence.links.bias",
+    }
     cascade = model["cascade"]
     cascade["error_covariance"] = "cascade.error_covariance"
     tensors["cascade.error_covariance"] = error_covariance(tensors[cascade["shape"]["mean"]])

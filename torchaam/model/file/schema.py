@@ -111,7 +111,7 @@ KINDS = {
             "error_weights": Array("5"),
             "error_bias": Array("landmarks"),
             "likelihood_weights": Array("5"),
-            "likelihood_bias": Array("landmarks"),
+            "links": _LINEAR,
         },
     ),
     "detector": Kind(
