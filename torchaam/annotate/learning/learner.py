@@ -26,8 +26,9 @@ _CHECKED_FROM = 6  # images, so that each fold's model has a few to learn from
 
 
 class Learner:
-    """After a change of the labels it trains a quick model, ranks the images, trains the full model, looks
-    for mistakes, and goes through the remaining images. A further change breaks all but the first off.
+    """Each change of the labels starts one plan. The next change breaks off all but its first step.
+
+    It trains a quick model, ranks the images, trains the full model, looks for mistakes, and fits the rest.
     """
 
     def __init__(self, project: Project, setup: Setup, given: Model | None) -> None:

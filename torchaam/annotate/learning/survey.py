@@ -17,6 +17,7 @@ SUGGESTED, DOUBTFUL, UNREADABLE = "suggested", "doubtful", "unreadable"
 _QUEUE = 50  # images that are handed on, and that each new model fits first
 _ROUND = 1.0  # seconds of fitting between two reports
 _OUTGROWN = 1.5  # a verdict is renewed once a model has learnt from so many times as many images
+_UNSEEN, _CHECKPOINT = -1.0, 0.5  # in the place of a number of images; a model that replaces it outgrows it
 _RANKING_SHARE = 0.1  # of the time; ranking 20,000 images takes as long as fitting dozens
 
 
@@ -32,7 +33,9 @@ class Survey:
         self._rows = {name: row for row, name in enumerate(paths)}
         self._looks = torch.full((len(paths), LOOK_SIZE), torch.nan)
         self._doubts = torch.full((len(paths),), torch.nan)
-        self._taught = np.full(len(paths), -np.inf)  # what the model that fitted each had learnt from
+        self._taught = np.full(
+            len(paths), _UNSEEN
+        )  # from how many images the model that fitted each had learnt
         # In a random order, the first few already cover a long video or a large folder.
         self._order = np.random.default_rng(0).permutation(len(paths))
         self._queue: list[int] = []
@@ -48,18 +51,18 @@ class Survey:
         done, passed = (
             [self._rows[name] for name in each if name in self._rows] for each in (labelled, skipped)
         )
-        taught = 0 if model is None else model.images or np.inf  # a checkpoint never changes
+        taught = 0 if model is None else model.images or _CHECKPOINT
         is_due = self._taught * _OUTGROWN < taught
         is_due[self._queue] = self._taught[self._queue] < taught
-        is_due[done], is_due[passed] = np.isinf(self._taught[done]) & (self._taught[done] < 0), False
+        is_due[done], is_due[passed] = self._taught[done] == _UNSEEN, False
         # The order is: the labelled ones, the queue, those never seen, and then the rest.
         rest = self._order[np.argsort(self._taught[self._order], kind="stable")]
         due = list(dict.fromkeys(row for row in (*done, *self._queue, *rest.tolist()) if is_due[row]))
         verdicts, end, count = {}, time.monotonic() + _ROUND, 0
-        for count, row in enumerate(due, 1):  # noqa: B007
+        for row in due:
             if verdict := self._look_at(row, None if self._names[row] in labelled else model):
                 verdicts[self._names[row]] = verdict
-            self._taught[row] = taught
+            self._taught[row], count = taught, count + 1
             if time.monotonic() > end or is_wanted_elsewhere():
                 break
         left, state = len(due) - count, (len(done), len(passed))

@@ -57,12 +57,9 @@ def _predictions(settings: Settings) -> list[Prediction]:
     """Read any predictions, which also tell where the images are."""
     for holder, key in ((vars(settings), "labels"), (settings.data, "path")):
         # Fits are never labels until a person accepts them, whichever setting names them.
-        if (
-            isinstance(holder[key], str)
-            and os.path.exists(holder[key])
-            and predictions_file(Path(holder[key]))
-        ):
-            settings.predictions, holder[key] = holder[key], None
+        named = holder[key]
+        if isinstance(named, str) and os.path.exists(named) and predictions_file(Path(named)):
+            settings.predictions, holder[key] = named, None
     if not settings.predictions:
         return []
     predictions = read_predictions(Path(settings.predictions))
@@ -74,11 +71,8 @@ def _predictions(settings: Settings) -> list[Prediction]:
 
 
 def _project(settings: Settings, predictions: list[Prediction], out: Path) -> Project:
-    source, images, labels = (
-        settings.data["path"],
-        settings.images or settings.data["images"],
-        settings.labels,
-    )
+    source, labels = settings.data["path"], settings.labels
+    images = settings.images or settings.data["images"]
     if not (source or images or labels):
         if settings.checkpoint:
             raise InputError("checkpoint= needs images= to label")
@@ -86,18 +80,11 @@ def _project(settings: Settings, predictions: list[Prediction], out: Path) -> Pr
     if labels is None:
         named = images or source
         path = Path(os.path.abspath(named[0] if isinstance(named, list) else named))
-        labels = (
-            next(part.stem for part in (path, *path.parents) if not set(part.name) & set("*?["))
-            + "-labels.json"
-        )
-    options = {name: value for name, value in loading_options(settings.data).items() if name != "images"}
+        folder = next(part for part in (path, *path.parents) if not set(part.name) & set("*?["))  # of a glob
+        labels = f"{folder.stem}-labels.json"
+    options = loading_options(settings.data)
+    options |= {name: settings.data[name] for name in ("curves", "skip_missing")}  # on by default here
+    options.pop("images", None)
     with progress_bar() as progress:
-        return open_project(
-            labels,
-            images,
-            source=source,
-            frames=settings.frames,
-            predictions=predictions,
-            progress=progress,
-            **options | {name: settings.data[name] for name in ("curves", "skip_missing")},
-        )
+        options |= {"frames": settings.frames, "predictions": predictions, "progress": progress}
+        return open_project(labels, images, source=source, **options)
