@@ -1,11 +1,12 @@
 """Finding the first object, by the model's own search: no size is known yet that would narrow it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from torchaam.inference.aam import AAM
-from torchaam.inference.tracker.lookout import Lookout
+from torchaam.inference.tracker.lookout import FULL_TURN, Lookout, all_tiles, best_windows
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, View, fitted, sightings_of
 
 # A search that finds nothing costs hundreds of fits, so the pause before the next grows, in frames.
@@ -29,7 +30,7 @@ class Acquisition:
         is_due = view.time - self.searched >= self.pause
         if is_due and (lookout.changes(view, hopeful).any() or self.searched < 0):
             self.searched, self.pause = view.time, min(self.pause * _GROWTH, _LONGEST_PAUSE)
-            found += sightings_of(aam.fit([view.pixels]) if is_one else aam.detect(view.pixels), view)
+            found += _search(aam, view, is_one)
         elif is_due:
             self.pause = max(self.pause / _GROWTH, 0.5)
         if any(each.ok for each in found):
@@ -37,3 +38,14 @@ class Acquisition:
         found.sort(key=lambda each: -each.confidence)
         self.guess = found[0].points if is_one else None
         return found
+
+
+def _search(aam: AAM, view: View, is_one: bool) -> list[Sighting]:
+    found = sightings_of(aam.fit([view.pixels]) if is_one else aam.detect(view.pixels), view)
+    low, high = (aam.detector.sizes * max(view.sides)).tolist()
+    # The search tries only the angles of training, and an animal that was seen at some takes all.
+    if 1 < len(aam.detector.angles) < len(FULL_TURN) and not (is_one and found[0].ok):
+        size = math.sqrt(low * high)
+        windows = best_windows(aam, view, size, all_tiles(view, size), FULL_TURN, [])
+        found += [each for each in fitted(aam, view, list(view.body.placed(windows))) if each.ok]
+    return found if is_one else [each for each in found if each.is_convincing(low, high)]

@@ -31,6 +31,7 @@ SEEKING, WATCHING, IDLE = 1 / 6, 1 / 12, 1 / 150
 _SAVINGS = 3.0, 5.0  # the most that is kept of them: for the known size, and for the others
 _RESERVE = 3.0  # of the latter, that is spent only while seeking
 _OTHERS_SHARE = 0.3  # of the allowance, that the other sizes get on top
+FULL_TURN = tuple(math.radians(degrees) for degrees in range(-135, 181, 45))
 _TILE = 4.0  # the side of the square that is scanned at once, in object sizes
 _WINDOWS = 2  # that are fitted in each tile, as `windows_to_fit` counts
 _SHORTLIST = 200  # best windows of a tile, among which those are chosen
@@ -95,7 +96,7 @@ class Lookout:
             return
         changed, cell = self.changes(view, followed), _step(view) * _SAMPLES
         self.due = np.where(changed, len(_OTHER_SIZES), self.due)
-        whole = math.prod(math.ceil(side / (_TILE * size)) for side in view.sides)
+        whole = len(all_tiles(view, size))
         tiles = _tiles(changed, cell, size)
         self.credits = self.credits - [max(len(tiles) / whole, 0.02), 0]  # comparing is not free either
         yield size, tiles
@@ -134,6 +135,10 @@ def best_windows(
         repeated = is_near(windows, windows, _APART).triu(1).any(0).numpy()
         found.append(poses[is_free][:_SHORTLIST][~repeated][:count])
     return np.concatenate(found)
+
+
+def all_tiles(view: View, size: float) -> list[tuple[float, float]]:
+    return list(product(*(np.arange(0, side, _TILE * size).tolist() for side in view.sides)))
 
 
 def _step(view: View) -> int:

@@ -54,7 +54,7 @@ class Motion:
         expected, (place, both, speed) = self.predicted(time), self._covariance_at(time)
         miss, total = pose[:3] - expected[:3], place + error**2
         miss[2] = wrapped(miss[2])
-        if error in (SHARP, ROUGH):
+        if error < PULLED:
             surprise = (math.hypot(*miss[:2] / expected[3], _LEVER * miss[2]) ** 2 / 3) / (place + SHARP**2)
             agility = self.agility * math.exp(_ADAPTING * (min(surprise, 6.0) - 0.5))
             self.agility = min(max(agility, _AGILITY[0]), _AGILITY[2])

@@ -13,7 +13,7 @@ from torchaam.inference.aam import AAM
 from torchaam.inference.tracker.acquisition import Acquisition
 from torchaam.inference.tracker.association import Association
 from torchaam.inference.tracker.identities import Roster
-from torchaam.inference.tracker.lookout import IDLE, SEEKING, WATCHING, Lookout, best_windows
+from torchaam.inference.tracker.lookout import FULL_TURN, IDLE, SEEKING, WATCHING, Lookout, best_windows
 from torchaam.inference.tracker.poses import Body, distance, wrapped
 from torchaam.inference.tracker.reacquisition import nearby_starts, predicted_points
 from torchaam.inference.tracker.result import TrackedFit, expected, tracked_fit
@@ -23,7 +23,6 @@ from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View, 
 
 _PATIENCE = 25  # frames for which a doubtful first find is waited for
 _UPRIGHT = math.radians(35)  # an object that has been turned further may come back turned any way
-_FULL_TURN = tuple(math.radians(degrees) for degrees in range(-135, 181, 45))
 
 
 @dataclass
@@ -127,7 +126,7 @@ class Tracker:
         """Take the tracks through one frame. Returns what is reported, by number."""
         memory, roster, is_one = self._memory, self._memory.roster, self._limit == 1
         sightings = []
-        if not (told or roster.tracks):
+        if not (told or roster.numbered()):
             sightings = memory.acquisition.sightings(self.aam, view, memory.lookout, is_one)
             if not any(each.ok for each in sightings):
                 return {0: sightings[0]} if is_one else {}
@@ -172,27 +171,24 @@ class Tracker:
                 starts += list(nearby_starts(track, view, sighting is not None, is_slow))
         if starts:
             found.add(fitted(self.aam, view, starts))
-        if starts := self._far_starts(view, found.matches, found.unknown):
+        known = [each.motion.pose for each in roster.numbered().values()]
+        sizes = sorted(pose[3] for pose in known or [each.pose for each in sightings])
+        if starts := self._far_starts(view, found, sizes[len(sizes) // 2]):
             found.add(fitted(self.aam, view, starts))
-        return found.matches, found.unknown
+        return found.matches, [each for each in found.unknown if each.is_convincing(sizes[0], sizes[-1])]
 
-    def _far_starts(
-        self, view: View, matches: dict[Track, Sighting], unknown: list[Sighting]
-    ) -> list[np.ndarray]:
-        memory, known = self._memory, self._memory.roster.numbered().values()
-        if any(each not in matches and each.motion.time == view.time - 1 for each in known):
+    def _far_starts(self, view: View, found: Association, size: float) -> list[np.ndarray]:
+        memory, roster = self._memory, self._memory.roster
+        if any(each not in found.matches and each.motion.time == view.time - 1 for each in roster.tracks):
             memory.lookout.uncover()
-        is_seeking = memory.roster.is_seeking(matches)
-        allowance = SEEKING if is_seeking else WATCHING if memory.roster.between is not None else IDLE
-        taken = [each.pose for each in [*matches.values(), *unknown]]
-        sizes = sorted(each.motion.pose[3] for each in known) or [each[3] for each in taken]
-        if not sizes:
-            return []
-        angles = _FULL_TURN if memory.has_turned or len(self.aam.detector.angles) > 1 else None
+        calm = IDLE if roster.between is None else WATCHING
+        allowance = SEEKING if roster.is_seeking(found.matches) else calm
+        taken = [each.pose for each in [*found.matches.values(), *found.unknown]]
+        angles = FULL_TURN if memory.has_turned or len(self.aam.detector.angles) > 1 else None
         starts: list[np.ndarray] = []
-        for size, tiles in memory.lookout.scans(view, taken, sizes[len(sizes) // 2], allowance):
+        for own, tiles in memory.lookout.scans(view, taken, size, allowance):
             if tiles:
-                starts += list(view.body.placed(best_windows(self.aam, view, size, tiles, angles, taken)))
+                starts += list(view.body.placed(best_windows(self.aam, view, own, tiles, angles, taken)))
         return starts
 
     def _seat(self, number: int, sighting: Sighting, view: View) -> Track:

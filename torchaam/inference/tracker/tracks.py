@@ -21,7 +21,7 @@ CLEAR_FIT = 4.0  # the most log odds that one frame adds to a track's evidence, 
 _REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of something like the object
 _VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
 _GLANCE = 3  # frames between looks at an object, once it has been seen a few times
-ERRORS = [[PULLED, SHARP], [ROUGH, SHARP]]
+_ODD_SIZE = 0.4  # the log of a size's ratio to those expected, from which only a clear fit counts
 _CLEAR = 1.2  # from all others, at which an object's pixels are its own
 
 
@@ -67,6 +67,11 @@ class Sighting:
     @property
     def log_odds(self) -> float:
         return math.log((self.confidence + 1e-9) / (1 + 1e-9 - self.confidence))
+
+    def is_convincing(self, smallest: float, largest: float) -> bool:
+        """As a new object, where these sizes are expected. At other sizes, specks and shadows often pass."""
+        excess = math.log(max(smallest / self.pose[3], self.pose[3] / largest, 1))
+        return self.log_odds >= CLEAR_FIT * min(excess / _ODD_SIZE, 1) ** 2
 
 
 def fitted(aam: AAM, view: View, starts: list[np.ndarray]) -> list[Sighting]:  # (P, 2) each
@@ -124,7 +129,7 @@ class Track:
         if is_clear:
             self.last_alone = view.time
         if view.time > self.motion.time:
-            self.motion.correct(view.time, pose, ERRORS[is_clear][sighting.ok])
+            self.motion.correct(view.time, pose, SHARP if sighting.ok else ROUGH if is_clear else PULLED)
         if not self.is_real:
             self.evidence = max(self.evidence + min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT), 0.0)
         if sighting.ok:
