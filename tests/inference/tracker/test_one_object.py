@@ -77,6 +77,20 @@ def test_stays_on_the_chosen_object_until_reset(aam, test_faces):
             assert torch.equal(tracker.update(frame).points, aam.fit(frame).points)
 
 
+def test_does_not_take_another_face_for_the_one_that_it_lost(aam, test_faces):
+    blank = np.full((192, 192), 120, np.uint8)
+    tracker, own, other = Tracker(aam), *test_faces.pixels[:2]
+    frames = [own] * 4 + [blank] * 2 + [other] * 4 + [blank] + [own] * 2
+    assert [bool(tracker.update(frame).ok) for frame in frames] == [frame is own for frame in frames]
+
+
+def test_a_guess_stays_in_an_empty_picture(aam):
+    tracker, frame = Tracker(aam), np.tile(np.arange(64, dtype=np.uint8), (48, 1))
+    fits = [tracker.update(frame) for _ in range(100)]
+    assert not any(fit.ok for fit in fits)
+    assert 0.5 < fits[-1].pose[0, 0] / fits[0].pose[0, 0] < 2 and fits[-1].pose[0, 2:].abs().max() < 128
+
+
 def test_pins_are_exact(aam, film):
     frames, truth = film([(50, 50)] * 3)
     tracker, pins = Tracker(aam), torch.full((68, 2), torch.nan)

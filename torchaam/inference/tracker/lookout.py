@@ -90,7 +90,7 @@ class Lookout:
         self, view: View, followed: Sequence[np.ndarray], size: float, allowance: float
     ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
         """The sizes to scan at in this frame, each with the corners of its tiles."""
-        income = allowance * np.array([1, _OTHERS_SHARE])
+        size, income = max(size, SMALLEST), allowance * np.array([1, _OTHERS_SHARE])
         self.credits = np.minimum(self.credits + income, _SAVINGS)
         if self.credits[0] <= 0:
             return

@@ -60,9 +60,8 @@ class Motion:
             self.agility = min(max(agility, _AGILITY[0]), _AGILITY[2])
         expected[:3] += place / total * miss
         expected[3] *= (pose[3] / expected[3]) ** (_SIZE_GAIN * SHARP / error)
-        self.speed = (
-            self.speed * np.exp((self.time + 1 - time) / _PERSISTENCE).clip(max=1) + both / total * miss
-        )
+        unseen = time - self.time - 1
+        self.speed = self.speed * np.exp(-unseen / _PERSISTENCE) + both / total * miss
         self.covariance = np.array([place * error**2, both * error**2, speed * total - both**2]) / total
         self.time, self.pose = time, expected
 

@@ -47,9 +47,7 @@ class Tracker:
         if not (isinstance(smoothing, int | float) and 0 <= smoothing < math.inf):
             raise InputError(f"smoothing={smoothing} must be a number from 0")
         instances = 1 if instances == "one" else instances  # the word that `predict` uses
-        is_count = (
-            isinstance(instances, int | np.integer) and not isinstance(instances, bool) and instances > 0
-        )
+        is_count = np.issubdtype(type(instances), np.integer) and int(instances) > 0
         if not is_count and instances != "all":
             raise InputError(f"instances={instances} must be all, or a whole number from 1")
         self.aam, self.smoothing, self.instances = aam, smoothing, instances
@@ -103,14 +101,11 @@ class Tracker:
         if pinned is None and not has_start:
             return []
         if self._limit != 1 and not has_start:
-            raise InputError(
-                "with several objects, pinned= needs points= or box=, to say whose pins they are"
-            )
+            raise InputError("with several objects, pinned= needs points= or box= to say whose pins they are")
         track = self._memory.roster.numbered().get(0) if self._limit == 1 else None
         if pinned is not None and points is None and track:
-            pinned = arguments.checked_pins(
-                pinned, track.points[None].astype(np.float32), 1, len(track.points)
-            )
+            last = track.points[None].astype(np.float32)
+            pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))
         if has_start or not track:
             return sightings_of(self.aam.fit(images, box, points, pinned=pinned), view)
         return sightings_of(self.aam.fit(images, points=predicted_points(track, view), pinned=pinned), view)
@@ -138,9 +133,8 @@ class Tracker:
         poses = {track: sighting.pose for track, sighting in matches.items()}
         for track, sighting in matches.items():
             if self.smoothing and sighting.ok and track.last_ok == view.time - 1 and track not in given:
-                sighting.points = smoothed(
-                    track.points, sighting.points, self.smoothing * sighting.expected_error
-                )
+                noise = self.smoothing * sighting.expected_error
+                sighting.points = smoothed(track.points, sighting.points, noise)
             others = (pose for other, pose in poses.items() if other is not track)
             track.correct(view, sighting, others)
             memory.has_turned |= sighting.ok and abs(wrapped(sighting.pose[2])) > _UPRIGHT
@@ -161,10 +155,9 @@ class Tracker:
         roster, is_slow = self._memory.roster, self.aam.cascade.encoder is not None
         followed = [each for each in roster.tracks if each.is_followed(view) and each not in given]
         found = Association(followed, given, view, roster.between)
-        found.add(
-            sightings + fitted(self.aam, view, [predicted_points(track, view) for track in found.tracks])
-        )
-        starts: list[np.ndarray] = []
+        starts = [predicted_points(track, view) for track in found.tracks]
+        found.add(sightings + fitted(self.aam, view, starts))
+        starts = []
         for track in found.tracks:
             sighting = found.matches.get(track)
             if not (track.is_tentative or (sighting and sighting.ok)):

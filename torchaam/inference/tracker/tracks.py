@@ -22,6 +22,7 @@ _REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of s
 _VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
 _GLANCE = 3  # frames between looks at an object, once it has been seen a few times
 _ODD_SIZE = 0.4  # the log of a size's ratio to those expected, from which only a clear fit counts
+_UNDER = 0.6  # from another, within which an unseen object is taken to be hidden by it
 _CLEAR = 1.2  # from all others, at which an object's pixels are its own
 
 
@@ -145,7 +146,7 @@ class Track:
         if self.motion.spread(view.time) > _VAGUE / 2:
             pose = self.motion.predicted(view.time)
             cover = min(others, key=lambda other: distance(pose, other), default=None)
-            if cover is not None and distance(pose, cover) < COVERED * pose[3]:
+            if cover is not None and distance(pose, cover) < _UNDER * pose[3]:
                 self.motion.correct(view.time, np.r_[cover[:2], pose[2:]], COVERED)
 
     def take_over(self, old: "Track") -> None:
