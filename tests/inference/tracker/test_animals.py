@@ -146,6 +146,12 @@ def test_an_animal_is_found_at_an_angle_that_training_never_showed(model, monkey
         assert follow(Tracker(model), film(np.array([[160, 120, heading]]))) == [{0: 0}]
 
 
+def test_a_twin_that_comes_from_under_another_does_not_take_its_number(model):
+    video = film(walk((0, 160, 290, UP), (30, 160, 80, UP)), walk((0, 195, 205, LEFT), (30, 125, 205, LEFT)))
+    found = follow(Tracker(model, instances="all"), video, points=video[0][1][1])
+    assert pairs(found) == set(found[-1].items()) == {(0, 1), (1, 0)}
+
+
 def test_a_saved_state_goes_on_exactly(model):
     video = film(
         walk((0, 90, 120, RIGHT), (30, 380, 120, RIGHT)),

@@ -32,7 +32,7 @@ def test_motion_is_predicted_across_the_half_turn():
     miss = motion.predicted(21) - pose(21)
     assert np.abs(miss[:2]).max() < 1.5 and abs(np.sin(miss[2])) < 0.1
     assert motion.spread(20) < motion.spread(30)
-    assert motion.log_density(20, pose(20), 0) > motion.log_density(20, pose(17), 0) + 3
+    assert motion.log_density(20, pose(20), 0)[1] < 0.5 and motion.log_density(20, pose(17), 0)[1] > 3
 
 
 @pytest.mark.parametrize("seed", range(5))

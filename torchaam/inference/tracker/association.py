@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from torchaam.inference.tracker.appearance import silhouette
+from torchaam.inference.tracker.identities import Roster
 from torchaam.inference.tracker.poses import Body, as_complex, distance, wrapped
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
@@ -15,6 +16,7 @@ _REACH, _SPREADS = 0.6, 3.0  # a track's fit lies within this of its prediction,
 _DOUBT, _MOST_DOUBT = 0.02, 0.3  # how much each frame without an ok fit widens the prediction, and all do
 _COMPANY = 2.5  # a track with another so near takes no fit that is turned from its prediction
 _SHARPEST = math.radians(80)  # by more than this
+_SUDDEN = 8.0  # the misfit to its motion beyond which a track takes no fit, unless it is the only object
 _MISSED = -4.0  # the score of taking no fit
 _LOOKS = 4.0  # the most that appearance counts either way: a covered object looks like nobody
 _HOPEFUL = -2.0  # a fit that is not ok is followed from these log odds,
@@ -32,14 +34,14 @@ class Association:
         tracks: Sequence[Track],
         given: dict[Track, Sighting],  # what the user says
         view: View,
-        between: np.ndarray | None,  # how objects differ: see `Appearance.log_odds`
+        roster: Roster,
     ) -> None:
         firm = {each: each.motion.predicted(view.time) for each in tracks if not each.is_tentative}
         # A glimpse that runs into a known object was probably part of it, and must not take it over.
         self.tracks = [
             each for each in tracks if each in firm or _is_apart(each.motion.pose, firm.values(), view.body)
         ]
-        self.given, self.view, self.between = given, view, between
+        self.given, self.view, self.roster = given, view, roster
         self.matches = dict(given)  # each track's sighting, if it has one
         self.unknown: list[Sighting] = []  # the ok sightings of objects that have no track
         self._places = np.array([as_complex(each.motion.predicted(view.time)) for each in self.tracks])
@@ -100,15 +102,17 @@ class Association:
         if self._has_company[row] and abs(turn) > _SHARPEST:
             return -math.inf
         doubt = min(_DOUBT * (time - 1 - track.last_ok), _MOST_DOUBT)
-        score = track.motion.log_density(time, sighting.pose, doubt)
-        score += min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT - 1)
+        peak, misfit = track.motion.log_density(time, sighting.pose, doubt)
+        if misfit > _SUDDEN and self.roster.has_others:  # likelier one of them, which has come unnoticed
+            return -math.inf
+        score = peak - misfit + min(max(sighting.log_odds, -CLEAR_FIT), CLEAR_FIT - 1)
         if not sighting.ok:
             return score
         if time - track.motion.time > 1 and track.appearance.is_unlike(sighting.appearance):
             return -math.inf  # another object, where this one vanished
-        if self.between is None or not is_contested:
+        if self.roster.between is None or not is_contested:
             return score
-        looks = track.appearance.log_odds(sighting.appearance, self.between)
+        looks = track.appearance.log_odds(sighting.appearance, self.roster.between)
         return score + min(max(looks, -_LOOKS), _LOOKS) / 2
 
 

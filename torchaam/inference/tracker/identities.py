@@ -54,6 +54,11 @@ class Roster:
         return self.expects_more or any(each not in matches for each in self.numbered().values())
 
     @property
+    def has_others(self) -> bool:
+        """Whether there is, or may be, more than one object."""
+        return self.limit != 1 or self.between is not None
+
+    @property
     def expects_more(self) -> bool:
         return self.limit is None or self.unseen > 1 - _SURE
 
@@ -109,7 +114,9 @@ class Roster:
         if is_young and self.between is not None and chances.any() and not newcomer.appearance.count:
             return  # its looks will soon be in view
         if chances.max(initial=0) >= _SURE:
-            if (old := lost[chances.argmax()]) in self.tracks:
+            old = lost[chances.argmax()]
+            may_show = is_young and self.has_others and old.is_followed(view)  # itself, beside the newcomer
+            if old in self.tracks and not may_show:
                 self._learn(newcomer, old, 1.0, view)
                 newcomer.take_over(old)
                 self.tracks.remove(old)

@@ -38,8 +38,8 @@ class Motion:
         """The standard deviation of the prediction, in object sizes."""
         return math.sqrt(self._covariance_at(time)[0])
 
-    def log_density(self, time: int, pose: np.ndarray, doubt: float) -> float:
-        """Of finding the object at `pose`, up to a constant. `doubt` adds to the spread."""
+    def log_density(self, time: int, pose: np.ndarray, doubt: float) -> tuple[float, float]:
+        """At the prediction, and how much less it is at `pose`. `doubt` adds to the spread."""
         expected, variance = self.predicted(time), self._covariance_at(time)[0] + 4 * SHARP**2 + doubt**2
         shift = (distance(pose, expected) / expected[3]) ** 2
         turn = (_LEVER * wrapped(pose[2] - expected[2])) ** 2
@@ -47,7 +47,7 @@ class Motion:
         misfit = 0.0
         for square, dimensions in (shift / variance, 2), (turn / variance, 1), (growth, 1):
             misfit += (_TAILS + dimensions) / 2 * math.log1p(square / _TAILS)
-        return -misfit - 1.5 * math.log(variance)
+        return -1.5 * math.log(variance), misfit
 
     def correct(self, time: int, pose: np.ndarray, error: float) -> None:
         """Take in a measured `pose` whose `error` is from `SHARP` to `COVERED`."""

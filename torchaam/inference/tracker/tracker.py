@@ -154,7 +154,7 @@ class Tracker:
         """As `Association` has them, from fits at the predictions, then around them, and then anywhere."""
         roster, is_slow = self._memory.roster, self.aam.cascade.encoder is not None
         followed = [each for each in roster.tracks if each.is_followed(view) and each not in given]
-        found = Association(followed, given, view, roster.between)
+        found = Association(followed, given, view, roster)
         starts = [predicted_points(track, view) for track in found.tracks]
         found.add(sightings + fitted(self.aam, view, starts))
         starts = []
