@@ -1,6 +1,7 @@
 """The tracker on generated animals, whose every point is known."""
 
 import json
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -140,8 +141,9 @@ def test_a_still_empty_picture_is_not_searched_again(model, monkeypatch):
     assert follow(tracker, video[3:] * 5) == [{}] * 35 and not scans
 
 
-def test_an_animal_is_found_at_an_angle_that_training_never_showed(model, monkeypatch):
-    monkeypatch.setattr(model.detector, "angles", model.detector.angles[3:5])
+def test_an_animal_is_found_at_an_angle_that_training_never_showed(model):
+    model = deepcopy(model)
+    model.detector.angles = model.detector.angles[3:5]
     for heading in RIGHT, DOWN, LEFT, UP:
         assert follow(Tracker(model), film(np.array([[160, 120, heading]]))) == [{0: 0}]
 
