@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.data import other_tools
 from torchaam.data.dataset import Dataset
 from torchaam.data.loading import load_dataset
 from torchaam.data.writing import WRITE_FORMATS, write_dataset
@@ -15,7 +16,7 @@ from torchaam.errors import InputError
 
 SHAPE = np.array([[10.0, 12], [40, 10], [45, 35], [12, 30]])
 PAIRS = "".join(f"{x} {y}\n" for x, y in SHAPE)
-OTHER_FILES = {
+OTHER_FILES = other_tools.FILES | {
     "a.asf": "4\n" + "".join(f"0 1 {x / 100} {y / 50} 0 0 0\n" for x, y in SHAPE) + "a.png\n",
     "a.ljson": json.dumps({"groups": {"g": {"landmarks": {"points": SHAPE.tolist()}}}}),
     "curves.tps": f"LM=4\n{PAIRS}CURVES=1\nPOINTS=4\n{PAIRS}ID=a\nSCALE=0.1\nCOMMENT=x\n",

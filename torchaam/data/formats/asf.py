@@ -6,7 +6,7 @@ import numpy as np
 
 from torchaam.data.formats.lines import parse_lines
 from torchaam.data.formats.record import Record
-from torchaam.data.formats.text import parse_numbers, read_lines
+from torchaam.data.formats.text import leading_count, parse_numbers, read_lines
 from torchaam.errors import InputError
 
 _COLUMNS = 7  # path, type, x, y, point, from, to; three more are optional
@@ -14,9 +14,7 @@ _COLUMNS = 7  # path, type, x, y, point, from, to; three more are optional
 
 def read(path: Path) -> list[Record]:
     lines = read_lines(path)
-    if not lines or not lines[0][1].isdecimal() or len(lines[0][1]) > 9:
-        raise InputError(f"{path}: does not start with the number of points")
-    count, rows = int(lines[0][1]), lines[1:]
+    count, rows = leading_count(lines, path), lines[1:]
     named = bool(rows) and not _is_point(rows[-1][1])
     image = rows.pop()[1] if named else path.stem
     if len(rows) != count:

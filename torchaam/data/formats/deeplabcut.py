@@ -11,7 +11,7 @@ from torchaam.data.formats.csv_columns import VISIBILITY
 from torchaam.data.formats.lines import parse_lines
 from torchaam.data.formats.record import Record
 from torchaam.data.formats.table import read_table
-from torchaam.data.formats.text import is_off, read_text
+from torchaam.data.formats.text import is_off, parse_yaml, read_text
 from torchaam.errors import InputError
 
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
@@ -88,10 +88,5 @@ def _skeleton(table: Path) -> Any:
 
 @lru_cache(maxsize=1)  # a project has a table per video, and parsing YAML is slow
 def _parsed_skeleton(config: Path, text: str) -> Any:
-    import yaml
-
-    try:
-        settings = yaml.load(text, yaml.BaseLoader)  # all values stay text, so a body part may be called `no`
-    except (yaml.YAMLError, RecursionError):
-        raise InputError(f"{config}: not valid YAML") from None
+    settings = parse_yaml(config, text)
     return settings.get("skeleton") if isinstance(settings, dict) else []

@@ -10,20 +10,16 @@ import numpy as np
 
 from torchaam.data.formats.marks import read_marks
 from torchaam.data.formats.record import WRITTEN_BY, Record, no_points, numbered
-from torchaam.data.formats.text import one_line, parse_numbers, read_text
+from torchaam.data.formats.text import one_line
+from torchaam.data.formats.xml_text import attribute_numbers, declared_size, read_xml
 from torchaam.data.paths import natural_key
 from torchaam.errors import InputError
 
-_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 _PREDICTED = " from predictions"
 
 
 def read(path: Path) -> list[Record]:
-    try:
-        # imglab copies file names in byte for byte, unescaped, whatever encoding it declares.
-        root = ElementTree.fromstring(_BARE_AMPERSAND.sub("&amp;", read_text(path).lstrip()))
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path}: not valid XML ({error})") from None
+    root = read_xml(path)
     images = root.findall("{*}images/{*}image")
     if not images:
         raise InputError(f"{path}: not a dlib dataset: it has no <images> with an <image>")
@@ -35,10 +31,7 @@ def read(path: Path) -> list[Record]:
     for image in images:
         file = image.get("file", "")
         source = f"{path}, image {file!r}"
-        size = None
-        if image.get("height") and image.get("width"):
-            height, width = _numbers(image, source, "height", "width")
-            size = int(height), int(width)
+        size = declared_size(image, source)
         boxes = image.findall("{*}box")
         if not boxes:
             records.append(Record(source, file, no_points()))
@@ -54,8 +47,8 @@ def read(path: Path) -> list[Record]:
             for part in box.iterfind("{*}part"):
                 if not np.isnan(points[order[_name(part)], 0]):
                     raise InputError(f"{source}: a box has the part {_name(part)!r} twice")
-                points[order[_name(part)]] = _numbers(part, source, "x", "y")
-            left, top, width, height = _numbers(box, source, "left", "top", "width", "height")
+                points[order[_name(part)]] = attribute_numbers(part, source, "x", "y")
+            left, top, width, height = attribute_numbers(box, source, "left", "top", "width", "height")
             record.box = np.array([left, top, left + width - 1, top + height - 1])
             record.points, record.names, record.size = points, names, size
             record.exif, record.literal = exif, comment.startswith(WRITTEN_BY)
@@ -68,13 +61,6 @@ def read(path: Path) -> list[Record]:
 def _name(part: ElementTree.Element) -> str:
     name = part.get("name", "").strip()
     return (name.lstrip("0") or "0") if name.isdecimal() else name
-
-
-def _numbers(element: ElementTree.Element, source: str, *keys: str) -> np.ndarray:
-    values = parse_numbers([element.get(key, "") for key in keys], source)
-    if np.isnan(values).any():
-        raise InputError(f"{source}: a <{element.tag}> lacks one of {', '.join(keys)}")
-    return values
 
 
 def _without_numbers(parts: list[str]) -> list[str]:

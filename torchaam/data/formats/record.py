@@ -20,6 +20,7 @@ class Extras:
     landmarks: int = 0  # LM= of .tps
     curve_lengths: tuple[int, ...] = ()  # POINTS= of each curve
     curves: np.ndarray | None = None  # (C, 2), in the coordinates of the points; None once appended to them
+    traced: tuple[str, ...] = ()  # the names of the curves, if they were traced pixel by pixel
     image_id: Any = None  # of COCO
     category: dict[str, Any] | None = None  # of COCO
 
@@ -42,6 +43,7 @@ class Record:
     exact_image: bool = False  # `image` says where the image is, so it is not searched for
     literal: bool = False  # torchaam wrote the file, so a point at 0,0 is a real one
     vouched: bool = False  # the file says of each point at 0,0 that it is visible
+    by_name: bool = False  # the file lists only the points that were placed, so even numbers are names
     number: int = 1  # differs between objects of one image that the file itself tells apart
     ok: bool = True  # False for a doubtful prediction, which is no label
     score: float | None = None  # a prediction's confidence
@@ -61,6 +63,8 @@ class Format:
     exif: str | None = None  # which pixels most of its tools label; None where there is no custom
     origin: float = 0  # the coordinate of the first pixel
     to_accept: str = ""  # how a user turns a doubtful prediction into a label
+    keys: tuple[str, ...] = ()  # what its files hold, and other files with its suffix lack
+    yields: bool = False  # in a folder, it loads only if all other annotation files there yield too
 
 
 WRITTEN_BY = "Written by torchaam"

@@ -65,6 +65,22 @@ def read_json(path: Path, kind: str) -> Iterator[Any]:
         raise InputError(f"{path}: not {kind} ({error})") from None
 
 
+def parse_yaml(path: Path, text: str) -> Any:
+    """All values stay text, so a landmark may be called `no`, and no tag makes an object."""
+    import yaml  # slow to import
+
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path}: not valid YAML") from None
+
+
+def leading_count(lines: Sequence[tuple[int, str]], path: Path) -> int:
+    if not lines or not lines[0][1].isdecimal() or len(lines[0][1]) > 9:
+        raise InputError(f"{path}: does not start with the number of points")
+    return int(lines[0][1])
+
+
 def is_off(cell: str) -> bool:
     """Whether the cell of a flag says no: 0, a negative number, false or no."""
     return _OFF.fullmatch(cell) is not None

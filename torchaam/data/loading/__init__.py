@@ -57,11 +57,12 @@ def load_dataset(
         boxes: a CSV of image,left,top,right,bottom.
         groups: a regular expression on the image's path, or a CSV of image,group.
         lines: pairs of landmarks, by name or index, that pictures join, in place of the annotations' own.
-        format: pts, asf, ljson, tps, dlib, coco, deeplabcut or csv.
+        format: pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, tem, labelme, cvat,
+            labelstudio or ultralytics.
         origin: the coordinate of the first pixel; 1 for .pts and otherwise 0 by default.
         exif: whether turned photographs were labelled as "stored" or "upright".
         y_axis: whether y points "up" or "down" in the file.
-        curves: add the curve points of a .tps file after its landmarks.
+        curves: add the curve points of a .tps or StereoMorph file after its landmarks.
         placeholders: take 0,0 and the like as "not labelled", unless the shape says that the point is there.
         repeats: of an object's differing labels, use the "first", the "last", their "mean" or "all".
         skip_missing: leave out the objects whose image is missing or cannot be opened.

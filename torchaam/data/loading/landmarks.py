@@ -25,7 +25,7 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
     by_names: dict[_Names, list[Record]] = {}
     for record in records:
         by_names.setdefault(tuple(record.names or numbered(len(record.points))), []).append(record)
-    worded = [own for own in by_names if not all(name.isdecimal() for name in own)]
+    worded = [own for own in by_names if by_names[own][0].by_name or not all(map(str.isdecimal, own))]
     if worded:
         usual = max(worded, key=lambda own: (len(own), len(by_names[own])))
     else:

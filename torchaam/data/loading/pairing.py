@@ -94,7 +94,8 @@ def _are_copies(first: str, second: str) -> bool:
 
 def _is_labelled(record: Record) -> bool:
     labelled = len(record.points) - int(np.isnan(record.points).all(axis=1).sum())
-    return labelled >= MIN_LANDMARKS or 0 < labelled == len(record.points)  # a short shape is an error
+    is_short = 0 < labelled == len(record.points) and not record.by_name  # an error, which is named later
+    return labelled >= MIN_LANDMARKS or is_short
 
 
 def _report_lost(lost: list[Record], kept: list[Record], hint: str, skip: bool, findings: Findings) -> None:

@@ -1,13 +1,11 @@
 """Annotation files as records, less what in them is no label."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from torchaam.data.findings import Findings
 from torchaam.data.formats.record import Format, Record
+from torchaam.data.loading.curves import append_curves
 from torchaam.data.loading.false_points import blank_placeholders, check_not_shifted
 from torchaam.data.loading.options import Options
 from torchaam.data.shapes import LARGEST
@@ -39,8 +37,7 @@ def read_records(
                 findings.problems.append(record.problem)
                 continue
             if record.extras.curves is not None and options.curves:
-                record.points = np.concatenate([record.points, record.extras.curves])
-                record.extras = replace(record.extras, curves=None)
+                append_curves(record, record.extras.curves)
             elif record.extras.curves is not None:
                 findings.note("curve points are left out of the landmarks; curves=true adds them", file)
             records.append(record)

@@ -14,12 +14,14 @@ from torchaam.data.images.finding import is_image_file
 from torchaam.data.paths import list_files, natural_key, some, suffix_of
 from torchaam.errors import InputError
 
-_BY_SUFFIX = {spec.suffix: name for name, spec in FORMATS.items()} | {".tsv": "csv"}
+_BY_SUFFIX = {
+    spec.suffix: [name for name in FORMATS if FORMATS[name].suffix == spec.suffix]
+    for spec in FORMATS.values()
+} | {".tsv": ["csv"], ".yml": ["ultralytics"]}
 _OWN_SUFFIXES = (".pts", ".asf", ".ljson", ".tps")  # files that are annotations, whatever they hold
-_KEYS = {"dlib": ("<images",), "coco": ('"keypoints"', '"images"')}  # what other .xml and .json files lack
-# Of labelling tools and of array libraries: DeepLabCut, SLEAP, Psychomorph, NTSYS, Slicer, ImageJ and others.
+# Of labelling tools and of array libraries: DeepLabCut, SLEAP, NTSYS, Slicer, ImageJ and others.
 _DATA_SUFFIXES = {
-    *(".h5", ".hdf5", ".slp", ".nwb", ".tem", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
+    *(".h5", ".hdf5", ".slp", ".nwb", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
     *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", ".xlsx", ".xls", ".ods"),
 }
 # Documents, programs and settings may speak of landmarks, or list numbers, without being labels.
@@ -43,7 +45,9 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
     if not path.is_dir():
         format = format or _format_of(str(path))
         if format is None:
-            raise InputError(f"{path}: not one of {', '.join(_BY_SUFFIX)}; set format= if it is such a file")
+            raise InputError(
+                f"{path}: not one of the formats {', '.join(FORMATS)}; set format= if it is such a file"
+            )
         return format, [path]
     suffixes = {file: suffix_of(file) for file in list_files(path, None)}
     known = {
@@ -51,16 +55,18 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
         for file, suffix in suffixes.items()
         if suffix in _BY_SUFFIX and (kind := _format_of(file, strict=True))
     }
+    meant = {file: kind for file, kind in known.items() if format in (None, kind)}
+    meant = {file: kind for file, kind in meant.items() if not FORMATS[kind].yields} or meant
     unknown, results = _like_labels(suffixes, known), _results(known)
-    if all(file in results for file, kind in known.items() if format in (None, kind)):
+    if results >= meant.keys():
         results = set()  # there is nothing else, so they are meant
     found: dict[str, list[str]] = {}
-    for file, kind in known.items():
+    for file, kind in meant.items():
         if file not in results:
             found.setdefault(kind, []).append(file)
     # Files of the other formats may be exports, so they count only where these are absent.
     own = [kind for kind in found if FORMATS[kind].suffix in _OWN_SUFFIXES]
-    kinds = [kind for kind in found if kind == format] if format else own or list(found)
+    kinds = own or list(found)
     if not kinds:
         unread = f". These are in no format that torchaam reads: {some(unknown)}" if unknown else ""
         hint = (
@@ -73,8 +79,11 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
     for file in sorted(results):
         findings.note("predictions among the labels are left out; to add them, list their path too", file)
     for file in sorted(known.keys() - results - set(chosen)):
-        findings.note(f"not among the {format} files of the dataset; left out", file)
+        hint = f" (format={known[file]} loads it)" if known[file] != format else ""
+        findings.note(f"not among the {format} files of the dataset; left out{hint}", file)
     for file in unknown:
+        if format == "ultralytics" and suffixes[file] == ".txt":  # its YAML file leads to these
+            continue
         hint = " (save DeepLabCut's labels as CSV too)" if suffixes[file] == ".h5" else ""
         findings.note(f"may hold labels, but in no format that torchaam reads{hint}; left out", file)
     return format, [Path(file) for file in chosen]
@@ -95,7 +104,7 @@ def _choose(path: Path, found: dict[str, list[str]]) -> tuple[str, list[str]]:
     if format == "deeplabcut":  # a project also holds machine labels, and copies made for training
         collected = [file for file in chosen if _is_collected(file)]
         chosen = [file for file in collected if "labeled-data" in Path(file).parts] or collected or chosen
-    elif len(chosen) > 1 and format in ("dlib", "coco", "csv"):
+    elif len(chosen) > 1 and not FORMATS[format].per_image and format != "tps":
         raise InputError(f"{path}: holds {some(chosen)}; name the one to load, or list several")
     return format, chosen
 
@@ -105,22 +114,32 @@ def _is_collected(file: str) -> bool:
 
 
 def _format_of(file: str, strict: bool = False) -> str | None:
-    """By the suffix. If `strict`, a .csv, .xml or .json must also look like annotations."""
-    format = _BY_SUFFIX.get(suffix_of(file))
+    """By the suffix, and by the content where formats share one.
+
+    Unless `strict`, a .csv, .xml or .json that looks like none of its formats is taken for the usual one.
+    """
+    formats = _BY_SUFFIX.get(suffix_of(file))
+    if not formats:
+        return None
     try:
-        if format == "csv":
+        if "csv" in formats:
             table = read_table(
                 Path(file), lambda row: deeplabcut.is_header(row) or csv_columns.is_header(row), ""
             )
-            return "deeplabcut" if deeplabcut.is_header(table.header) else format
-        if strict and format in _KEYS:
-            text = read_text(Path(file))
-            return format if all(key in text for key in _KEYS[format]) else None
-    except InputError:
-        if format == "csv" and _is_collected(file):  # a damaged one must not pass for another kind of file
+            return "deeplabcut" if deeplabcut.is_header(table.header) else "csv"
+        if not FORMATS[formats[0]].keys:
+            return formats[0]
+        if os.path.isfile(file):  # opening a pipe would wait for its writer
+            # A .txt may be anything, of any length.
+            text = _start(file).decode("latin_1") if suffix_of(file) == ".txt" else read_text(Path(file))
+            for format in formats:
+                if all(key in text for key in FORMATS[format].keys):
+                    return format
+    except (InputError, OSError):
+        if "csv" in formats and _is_collected(file):  # a damaged one must not pass for another kind of file
             return "deeplabcut"
-        return None if strict else format
-    return format
+    usual = "csv" if "csv" in formats else formats[0]
+    return None if strict or FORMATS[usual].yields else usual
 
 
 def _like_labels(suffixes: dict[str, str], known: Collection[str]) -> list[str]:
@@ -150,8 +169,11 @@ def _starts_like_labels(file: str) -> bool:
     if not os.path.isfile(file):  # opening a pipe would wait for its writer
         return False
     try:
-        with open(file, "rb") as opened:
-            start = opened.read(_SNIFFED_BYTES).replace(b"\0", b"")  # UTF-16 has one beside each letter
-            return _LIKE_LABELS.search(start) is not None
+        return _LIKE_LABELS.search(_start(file)) is not None
     except OSError:
         return True  # it cannot be ruled out
+
+
+def _start(file: str) -> bytes:
+    with open(file, "rb") as opened:
+        return opened.read(_SNIFFED_BYTES).replace(b"\0", b"")  # UTF-16 has one beside each letter
