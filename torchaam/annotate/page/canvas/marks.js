@@ -14,7 +14,9 @@ export const MARKS = {
 };
 export const HIGHLIGHT = "#f0e442";
 const EDGE = "#000000c0";
-const CROWDED = 40; // points, above which only those in question get a caption unless they are far apart
+const STAMP = 18; // screen pixels, which hold the largest mark
+const stamps = new Map();
+const CROWDED = 40; // points, above which marks are smaller and captions further apart
 
 export function stroke(context, colour, width = 1.5) {
   Object.assign(context, { lineJoin: "round", lineCap: "round", strokeStyle: EDGE, lineWidth: width + 1.6 });
@@ -40,7 +42,7 @@ export function write(context, text, x, y, colour = "#fff", align = "left") {
   context.fillText(text, x, y);
 }
 
-export function drawMark(context, mark, { x, y }, size = 4) {
+function drawMark(context, mark, { x, y }, size) {
   const { colour } = MARKS[mark];
   context.beginPath();
   if (mark === "hidden") {
@@ -64,6 +66,19 @@ export function drawMark(context, mark, { x, y }, size = 4) {
   stroke(context, colour, mark === "doubtful" ? 2 : 1.5);
   context.fillStyle = colour;
   if (mark === "placed") context.fill();
+}
+
+// A mark to copy. That is a little blurred, but far quicker than stroking hundreds of them.
+function stamp(mark, size) {
+  const key = `${mark} ${size} ${devicePixelRatio}`;
+  if (!stamps.has(key)) {
+    const side = Math.ceil(STAMP * devicePixelRatio);
+    const context = element("canvas", { width: side, height: side }).getContext("2d");
+    context.scale(side / STAMP, side / STAMP);
+    drawMark(context, mark, { x: STAMP / 2, y: STAMP / 2 }, size);
+    stamps.set(key, context.canvas);
+  }
+  return stamps.get(key);
 }
 
 // A mark for a list or a legend.
@@ -90,8 +105,18 @@ export function drawShape(context, frame, shape, { emphasised = [], captions = "
 
   const points = positioned(shape);
   const crowded = points.length > CROWDED;
-  for (const { id, mark } of points)
-    drawMark(context, mark, at(id), crowded && frame.scale < 3 ? 0.8 * size : size);
+  for (const { id, mark } of points) {
+    const { x, y } = at(id);
+    if (!crowded) drawMark(context, mark, { x, y }, size);
+    else
+      context.drawImage(
+        stamp(mark, frame.scale < 3 ? 0.8 * size : size),
+        x - STAMP / 2,
+        y - STAMP / 2,
+        STAMP,
+        STAMP,
+      );
+  }
   const written = [];
   state.scheme.landmarks.forEach(({ id, name }, index) => {
     if (captions === "none" || emphasised.includes(id) || !hasPosition(shape.points[id])) return;

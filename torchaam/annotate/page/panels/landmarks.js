@@ -87,11 +87,14 @@ function newRow(id) {
 function drawMarks() {
   const [{ points }, chosen] = [activeShape(), current()];
   for (const { id } of state.scheme.landmarks) {
-    const [row, mark] = [rows.get(id), points[id]?.mark];
-    if (row.dataset.mark !== (mark ?? "")) row.firstChild.replaceWith(markSign(mark));
-    row.dataset.mark = mark ?? "";
-    row.setAttribute("aria-selected", id === chosen);
-    row.lastChild.textContent = tagOf(points[id], id === chosen);
+    const [row, mark, tag] = [rows.get(id), points[id]?.mark ?? "", tagOf(points[id], id === chosen)];
+    // Only what has changed, since this runs at each step of a drag.
+    if (row.dataset.mark !== mark) {
+      row.firstChild.replaceWith(markSign(mark));
+      row.dataset.mark = mark;
+    }
+    if (row.ariaSelected !== String(id === chosen)) row.ariaSelected = id === chosen;
+    if (row.lastChild.textContent !== tag) row.lastChild.textContent = tag;
   }
 }
 
