@@ -53,22 +53,26 @@ def first_images(args: argparse.Namespace) -> None:
         row(name, f"`{model}`", count, ", ".join(f"{median:.3g}" for median in medians))
 
 
+def pin_ratios(aam: AAM, test: Dataset) -> list[Tensor]:
+    """The others' mean error once the two worst landmarks are pinned, over that before, in three ways."""
+    fit = aam.fit(test.paths, test.boxes)
+    before = misses(fit.points, test.points)
+    held = torch.zeros_like(before, dtype=torch.bool).scatter(1, before.topk(2).indices, True)
+    pinned = test.points.masked_fill(~held[..., None], torch.nan)
+    after = (
+        aam.fit(test.paths, points=torch.where(held[..., None], pinned, fit.points), pinned=held).points,
+        aam.fit(test.paths, test.boxes, pinned=pinned).points,
+        aam.follow(fit.points, pinned, fit.expected_error),
+    )
+    return [misses(each, test.points)[~held].mean() / before[~held].mean() for each in after]
+
+
 def pins(args: argparse.Namespace) -> None:
     header("set", "others' error after / before: from the corrected points", "from the box", "`follow` alone")
     for name in args.sets or [*SETS, *HARD_SETS, "openfield"]:
-        aam, test = torchaam.train(spread(split(name, "train"), 10), args.model), split(name, "test")
-        fit = aam.fit(test.paths, test.boxes)
-        before = misses(fit.points, test.points)
-        held = torch.zeros_like(before, dtype=torch.bool).scatter(1, before.topk(2).indices, True)
-        pinned = test.points.masked_fill(~held[..., None], torch.nan)
-        after = (
-            aam.fit(test.paths, points=torch.where(held[..., None], pinned, fit.points), pinned=held).points,
-            aam.fit(test.paths, test.boxes, pinned=pinned).points,
-            aam.follow(fit.points, pinned, fit.expected_error),
-        )
-        row(
-            name, *(f"{misses(each, test.points)[~held].mean() / before[~held].mean():.3f}" for each in after)
-        )
+        choices = [spread(split(name, "train"), 10, draw) for draw in range(args.draws)]
+        ratios = [pin_ratios(torchaam.train(data, args.model), split(name, "test")) for data in choices]
+        row(name, *(", ".join(f"{ratio:.3f}" for ratio in way) for way in zip(*ratios)))
 
 
 def ranking(args: argparse.Namespace) -> None:
@@ -155,7 +159,9 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--model", default="standard")
-    parser.add_argument("--draws", type=int, default=3, help="choices of the first images")
+    parser.add_argument(
+        "--draws", type=int, default=3, help="choices of the labels, for first_images and pins"
+    )
     parser.add_argument(
         "--growth", type=float, default=1.0, help="retrain when the labels have grown so much"
     )
