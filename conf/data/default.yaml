@@ -3,7 +3,7 @@ images: null  # the folder of images, where they are not found near the annotati
 boxes: null  # a CSV of image,left,top,right,bottom
 groups: null  # the person or specimen: a CSV of image,group, or a regular expression on the path
 lines: null  # pairs of landmarks that pictures join, by name or index, as [[0,1],[1,2]]; by default the annotations' own
-format: null  # pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, tem, labelme, cvat, labelstudio or ultralytics; recognised by default
+format: null  # pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, tem, labelme, cvat, labelstudio, sleap or ultralytics; recognised by default
 origin: null  # the coordinate of the first pixel
 exif: null  # whether turned photographs were labelled as stored or upright
 y_axis: null  # up or down

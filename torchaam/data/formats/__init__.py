@@ -1,4 +1,4 @@
-"""One module per annotation format. None of them imports torch or opens an image."""
+"""One module per annotation format. None of them imports torch."""
 
 from torchaam.data.formats import (
     asf,
@@ -11,6 +11,7 @@ from torchaam.data.formats import (
     ljson,
     plain_csv,
     pts,
+    sleap,
     stereomorph,
     tem,
     tps,
@@ -42,5 +43,6 @@ FORMATS = {
     ),
     "cvat": Format(".xml", cvat.read, exif="upright", keys=("<annotations", "label="), yields=True),
     "labelstudio": Format(".json", label_studio.read, keys=('"keypointlabels"',), yields=True),
+    "sleap": Format(".slp", sleap.read, yields=True),
     "ultralytics": Format(".yaml", ultralytics.read, keys=("kpt_shape",), yields=True),
 }

@@ -58,7 +58,7 @@ def load_dataset(
         groups: a regular expression on the image's path, or a CSV of image,group.
         lines: pairs of landmarks, by name or index, that pictures join, in place of the annotations' own.
         format: pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, tem, labelme, cvat,
-            labelstudio or ultralytics.
+            labelstudio, sleap or ultralytics.
         origin: the coordinate of the first pixel; 1 for .pts and otherwise 0 by default.
         exif: whether turned photographs were labelled as "stored" or "upright".
         y_axis: whether y points "up" or "down" in the file.

@@ -19,9 +19,9 @@ _BY_SUFFIX = {
     for spec in FORMATS.values()
 } | {".tsv": ["csv"], ".yml": ["ultralytics"]}
 _OWN_SUFFIXES = (".pts", ".asf", ".ljson", ".tps")  # files that are annotations, whatever they hold
-# Of labelling tools and of array libraries: DeepLabCut, SLEAP, NTSYS, Slicer, ImageJ and others.
+# Of labelling tools and of array libraries: DeepLabCut, NTSYS, Slicer, ImageJ and others.
 _DATA_SUFFIXES = {
-    *(".h5", ".hdf5", ".slp", ".nwb", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
+    *(".h5", ".hdf5", ".nwb", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
     *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", ".xlsx", ".xls", ".ods"),
 }
 # Documents, programs and settings may speak of landmarks, or list numbers, without being labels.

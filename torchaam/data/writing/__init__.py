@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
-from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, tps
-from torchaam.data.formats.lines import given_lines
+from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, sleap, tps
+from torchaam.data.formats.lines import Lines, given_lines
 from torchaam.data.formats.plain_csv import FOLDER_COLUMN, OBJECT_COLUMN, SCALE_COLUMN
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.formats.text import one_line, write_text
@@ -17,11 +18,14 @@ from torchaam.data.paths import PathLike, natural_key, relative_names, seen_from
 from torchaam.data.writing.csv_text import csv_header, csv_rows, image_folder, object_numbers, titled
 from torchaam.data.writing.pts_folder import pts_files
 from torchaam.data.writing.records import records_of
+from torchaam.data.writing.ultralytics_folder import ultralytics_files
 from torchaam.errors import InputError
 from torchaam.files import atomic_all
 
 __all__ = [
+    "CONVERT_FORMATS",
     "FOLDER_COLUMN",
+    "FOLDER_FORMATS",
     "WRITE_FORMATS",
     "csv_header",
     "csv_rows",
@@ -33,6 +37,11 @@ __all__ = [
 ]
 
 WRITE_FORMATS = {name: FORMATS[name].suffix for name in ("pts", "tps", "dlib", "coco", "csv")}
+# These two are for training other tools. They hold only labels, and cannot mark a prediction as doubtful.
+_TRAINING_FORMATS = ("sleap", "ultralytics")
+CONVERT_FORMATS = WRITE_FORMATS | {name: FORMATS[name].suffix for name in _TRAINING_FORMATS}
+FOLDER_FORMATS = ("pts", "ultralytics")
+_ONLY_PIXELS = {"csv": "upright", "ultralytics": "upright", "sleap": "stored"}
 _CSV_BATCH = 256  # rows that are held as text at once
 _COCO_NAME = re.compile(r"(?:^|[/_])([0-9]{12})\.\w+$")  # the COCO sets name each image after its id
 
@@ -46,43 +55,46 @@ def write_dataset(
     exif: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write the file `out`, or for "pts" a file per object in the folder `out`, and return the paths.
+    """Write the file `out`, or for "pts" and "ultralytics" the folder `out`, and return the paths.
 
     What the format cannot hold is logged in one warning.
 
     Args:
         columns: per title, a number or text for each object. CSV takes them all. In every format, an object
-            whose "ok" is 0 is marked, and does not load as a label. COCO takes "confidence" as the score,
+            whose "ok" is 0 is marked (left out of "sleap" and "ultralytics"), and does not load as a
+            label. COCO takes "confidence" as the score,
             and then gets a second file, `.results.json`, for pycocotools. It also takes the (N, P)
             "likelihood", and marks the unlikely landmarks as hidden.
         exif: write the labels of turned photographs for the "stored" or the "upright" pixels.
-            The default follows the format's tools. CSV is always upright.
+            The default follows the format's tools. CSV and Ultralytics are always upright, SLEAP stored.
         overwrite: replace .pts files of the same names, and remove the others that torchaam wrote for
             these images.
     """
-    if format not in WRITE_FORMATS:
-        raise InputError(f"format={format} cannot be written; choose from {', '.join(WRITE_FORMATS)}")
-    if exif not in (None, "upright") and (exif != "stored" or format == "csv"):
-        raise InputError(f"exif={exif} must be upright{'' if format == 'csv' else ' or stored'}")
+    if format not in CONVERT_FORMATS:
+        raise InputError(f"format={format} cannot be written; choose from {', '.join(CONVERT_FORMATS)}")
+    allowed = [_ONLY_PIXELS[format]] if format in _ONLY_PIXELS else ["upright", "stored"]
+    if exif not in (None, *allowed):
+        raise InputError(f"exif={exif} must be {' or '.join(allowed)}")
     out, findings, columns = Path(out).expanduser(), Findings(), dict(columns or {})
-    if out.exists() and out.is_dir() != (format == "pts"):
-        raise InputError(f"{out}: {format} is written to a {'folder' if format == 'pts' else 'file'}")
+    if out.exists() and out.is_dir() != (format in FOLDER_FORMATS):
+        raise InputError(f"{out}: {format} is written to a {'file' if out.is_dir() else 'folder'}")
     for title, values in columns.items():
         if len(values) != len(dataset):
             raise InputError(f"column {title!r} has {len(values)} values for {len(dataset)} objects")
     for what in _losses(dataset, format, columns):
         findings.note(what, out)
 
-    files: dict[Path, Any]
+    files: dict[Path, Any]  # the pieces of its text, or a function that writes it
     stale: list[Path] = []
     if format == "csv":
         files = {out: _csv(dataset, columns, out.parent)}
     else:
-        records = records_of(
-            dataset, columns, exif or FORMATS[format].exif or "stored", format == "tps", findings
-        )
+        pixels = exif or _ONLY_PIXELS.get(format) or FORMATS[format].exif or "stored"
+        records = records_of(dataset, columns, pixels, format == "tps", findings)
         if format == "pts":
             files, stale = pts_files(dataset, records, out, overwrite, findings)
+        elif format in _TRAINING_FORMATS:
+            files = _training_files(dataset, records, out, format, findings)
         elif format == "coco":
             files = _coco_files(dataset, records, out, with_results="confidence" in columns)
         else:
@@ -92,8 +104,11 @@ def write_dataset(
         findings.conclude()
     try:
         with atomic_all(files) as partials:
-            for partial, pieces in zip(partials, files.values()):
-                write_text(partial, pieces)
+            for temporary, content in zip(partials, files.values()):
+                if callable(content):
+                    content(temporary)
+                else:
+                    write_text(temporary, content)
         for file in stale:
             file.unlink()
     except OSError as error:
@@ -105,11 +120,11 @@ def write_dataset(
 def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterator[str]:
     if format in ("pts", "tps", "csv") and dataset.names != numbered(len(dataset.names)):
         yield f"{format} holds no landmark names; their order is kept"
-    if format in ("pts", "dlib") and dataset.scale is not None:
+    if format in ("pts", "dlib", *_TRAINING_FORMATS) and dataset.scale is not None:
         yield f"{format} holds no scale"
-    if format != "coco" and dataset.lines:
+    if format not in ("coco", *_TRAINING_FORMATS) and dataset.lines:
         yield f"{format} holds no lines between landmarks"
-    if format != "coco" and dataset.hidden is not None and dataset.hidden.any():
+    if format not in ("coco", "ultralytics") and dataset.hidden is not None and dataset.hidden.any():
         yield f"{format} cannot mark a placed point as hidden, so it is written like the others"
     held = ("ok", "confidence", *["likelihood"] * (format == "coco"))
     if format != "csv" and (further := [title for title in columns if title not in held]):
@@ -151,6 +166,28 @@ def _name_images(records: list[Record], format: str, folder: Path, findings: Fin
             )
 
 
+def _lines(dataset: Dataset) -> Lines:
+    return tuple((first, second) for first, second in given_lines(dataset.lines, dataset.names))
+
+
+def _training_files(
+    dataset: Dataset, records: list[Record], out: Path, format: str, findings: Findings
+) -> dict[Path, Any]:
+    for record in records:
+        if not record.ok:
+            findings.note("marked as not ok; left out", record.source)
+    records = [record for record in records if record.ok]
+    if not records:
+        findings.problems.append(f"{out}: there is no labelled object to write")
+    if format == "ultralytics":
+        return ultralytics_files(dataset, records, _lines(dataset), out, findings)
+    if unreadable := [
+        image for image in dict.fromkeys(r.image for r in records) if not sleap.can_open(image)
+    ]:
+        findings.problems.append(f"{some(unreadable)}: SLEAP opens only files of one PNG, JPEG, TIFF or BMP")
+    return {out: partial(sleap.write, records=records, names=dataset.names, lines=_lines(dataset))}
+
+
 def _coco_files(dataset: Dataset, records: list[Record], out: Path, with_results: bool) -> dict[Path, Any]:
     paths = list(dict.fromkeys(map(str, dataset.paths)))
     file_names = dict(zip(paths, relative_names(paths)))
@@ -158,8 +195,7 @@ def _coco_files(dataset: Dataset, records: list[Record], out: Path, with_results
     per_record = [file_names[record.image] for record in records], [ids[record.image] for record in records]
     for record in records:
         record.image = seen_from(out.parent, record.image)
-    lines = tuple((first, second) for first, second in given_lines(dataset.lines, dataset.names))
-    document = coco.document(records, dataset.names, lines, *per_record)
+    document = coco.document(records, dataset.names, _lines(dataset), *per_record)
     files = {out: coco.dumps(document)}
     if with_results:
         files[out.with_suffix(coco.RESULTS_SUFFIX)] = coco.dumps(coco.results(document))
