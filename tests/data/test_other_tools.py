@@ -90,6 +90,15 @@ def test_traced_curves_become_evenly_spaced(save, tmp_path):
     np.testing.assert_allclose(load_dataset(out, curves=True).points, data.points, atol=1e-4)
 
 
+def test_specimens_that_lack_a_landmark_or_a_curve_keep_the_layout_in_tps(save, tmp_path):
+    curves, fewer = {"rim": [(10, 20), (30, 20)]}, dict(list(POINTS.items())[1:])
+    for stem, points, own in (("a", fewer, curves), ("b", POINTS, curves), ("c", POINTS, {})):
+        save(f"{stem}.png")
+        save(f"{stem}.txt", tools.stereomorph(points, curves=own))
+    (out,) = write_dataset(load_dataset(tmp_path, curves=True), tmp_path / "out.tps", "tps")
+    assert out.read_text().count("LM=4\n") == out.read_text().count("POINTS=20\n") == 3
+
+
 def test_stereo_views_are_refused(save):
     text = "<shapes type=list>\n<landmarks.pixel type=list>\n</landmarks.pixel>\n</shapes>"
     with pytest.raises(InputError, match=r"a\.txt.*stereo views"):

@@ -31,7 +31,7 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
     else:
         count = Counter(len(record.points) for record in records).most_common(1)[0][0]
         usual = next(own for own in by_names if len(own) == count)
-    first = by_names[usual][0].source
+    first, layout = by_names[usual][0].source, by_names[usual][0].extras
     spelling = _spellings([usual, *worded])
     joinable = [own for own in worded if own != usual and _can_join(own, usual, spelling)]
     added = dict.fromkeys(spelling[name] for own in joinable for name in own if spelling[name] not in usual)
@@ -43,6 +43,9 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
     for own, group in by_names.items():
         if own in joinable or (own == usual and added):
             _rearrange(group, [spelling[name] for name in own], names, findings)
+            if layout.traced and layout.curves is None:  # their curves now lie where those of the first do
+                for record in group:
+                    record.extras = layout if record.by_name else record.extras
         elif own in worded and own != usual:
             findings.problems.append(f"{group[0].source}: its landmark names differ from those of {first}")
             refused.update(group)
