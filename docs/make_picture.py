@@ -1,4 +1,4 @@
-"""Draw the README's picture: generated test faces, fitted by a model trained on the demo set."""
+"""Draw the guide's picture: generated test faces, fitted by a model trained on the demo set."""
 
 from pathlib import Path
 
