@@ -10,6 +10,7 @@ from PIL import Image
 
 import torchaam
 from tests.annotate.support import NAMES, labels_in, write_faces
+from tests.data import other_tools
 from torchaam.annotate.opening import open_project
 from torchaam.annotate.project.frames import frame_numbers
 from torchaam.annotate.project.predictions import read_predictions
@@ -66,6 +67,13 @@ def test_an_import_keeps_names_lines_and_scale_and_is_not_repeated_on_a_namesake
     own = torchaam.load_dataset("own.json")
     assert [path.name for path in own.paths] == ["moved.png", "1.png", "2.png"]
     assert (own.names, own.lines) == (NAMES, [[0, 1]]) and torch.equal(own.scale, data.scale)
+
+
+def test_a_json_file_that_is_not_coco_is_imported(data):
+    Image.new("L", (100, 50)).save("images/a.png")
+    Path("one.json").write_text(other_tools.labelme(other_tools.shapes(), "images/a.png"))
+    with open_project("own.json", "images", source="one.json") as project:
+        assert list(labels_in(project.labels)) == ["a.png"]
 
 
 def test_another_tools_file_with_no_labels_yet_gives_its_landmarks(data):

@@ -46,9 +46,8 @@ def read_labels(source: Any, images: PathLike | None, loading: dict[str, Any]) -
     """As `load_dataset`, but a COCO file in which nothing is labelled yet gives its landmarks."""
     if isinstance(source, str | os.PathLike) and suffix_of(source) == ".json":
         with read_json(Path(source).expanduser(), "a COCO keypoints file") as document:
-            if isinstance(document, dict) and not any(
-                any(each.get("keypoints") or ()) for each in document["annotations"]
-            ):
+            is_coco = isinstance(document, dict) and "annotations" in document
+            if is_coco and not any(any(each.get("keypoints") or ()) for each in document["annotations"]):
                 lists = (category.get("keypoints") for category in document.get("categories") or ())
                 names = [str(name) for name in next(filter(None, lists), [])]
                 return Dataset([], torch.zeros(0, len(names), 2), names)
