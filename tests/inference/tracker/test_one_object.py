@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -89,6 +90,26 @@ def test_a_guess_stays_in_an_empty_picture(aam):
     fits = [tracker.update(frame) for _ in range(100)]
     assert not any(fit.ok for fit in fits)
     assert 0.5 < fits[-1].pose[0, 0] / fits[0].pose[0, 0] < 2 and fits[-1].pose[0, 2:].abs().max() < 128
+
+
+def test_is_found_at_once_though_the_whole_picture_kept_changing(aam, film):
+    (here, there), truth = film([(0, 0), (220, 100)])
+    tracker = Tracker(aam)
+    tracker.update(here)
+    for frame in np.random.default_rng(0).integers(0, 256, (8, *here.shape), np.uint8):
+        assert not tracker.update(frame).ok
+    assert error(tracker.update(there).points, truth[1]) < 2
+
+
+def test_an_object_that_never_fits_well_is_still_followed_and_found_again(aam, film):
+    (here, there), truth = film([(0, 0), (220, 100)])
+    doubting = deepcopy(aam)
+    doubting.cascade.confidence.logit_weights[-1] -= 20
+    tracker = Tracker(doubting)
+    tracker.update(here, points=truth[0])
+    fits = [tracker.update(frame) for frame in (here, np.full_like(here, 120), there, there, there)]
+    assert not any(fit.ok for fit in fits)
+    assert error(fits[0].points, truth[0]) < 2 and error(fits[-1].points, truth[1]) < 2
 
 
 def test_pins_are_exact(aam, film):

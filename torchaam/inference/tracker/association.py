@@ -7,6 +7,7 @@ import numpy as np
 
 from torchaam.inference.tracker.appearance import silhouette
 from torchaam.inference.tracker.identities import Roster
+from torchaam.inference.tracker.motion import Motion
 from torchaam.inference.tracker.poses import Body, as_complex, distance, wrapped
 from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
 
@@ -67,6 +68,12 @@ class Association:
                 self._scored = [each for each in self._scored if not _is_same(sighting, each[0])]
                 self._scored.append((sighting, gains))
         self._match()
+
+    def retrieve(self, track: Track, sightings: Iterable[Sighting]) -> None:
+        """Give a lost track the best of these poor fits, if it shows the same picture. Its motion starts anew."""
+        best = max(sightings, key=lambda each: each.confidence)
+        if not best.ok and (track.silhouette * silhouette(self.view.colours, best.pose)).mean() > _ALIKE:
+            self.matches[track], track.motion = best, Motion(self.view.time, best.pose)
 
     def _is_there(self, sighting: Sighting, near: np.ndarray) -> bool:
         """A rearing or grooming animal fits badly. So does the floor, on which no track may come to rest."""

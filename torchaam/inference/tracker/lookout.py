@@ -14,7 +14,7 @@ import torch
 
 from torchaam.data.images import to_pixels
 from torchaam.inference.aam import AAM
-from torchaam.inference.scanning import SMALLEST, is_near, windows_to_fit
+from torchaam.inference.scanning import SMALLEST, is_near
 from torchaam.inference.tracker.tracks import View
 from torchaam.ops.devices import upload
 from torchaam.ops.precision import full_precision
@@ -33,7 +33,8 @@ _RESERVE = 3.0  # of the latter, that is spent only while seeking
 _OTHERS_SHARE = 0.3  # of the allowance, that the other sizes get on top
 FULL_TURN = tuple(math.radians(degrees) for degrees in range(-135, 181, 45))
 _TILE = 4.0  # the side of the square that is scanned at once, in object sizes
-_WINDOWS = 2  # that are fitted in each tile, as `windows_to_fit` counts
+_LEAST_TILES = 6  # that a picture counts as, so that a small one is scanned in every frame while seeking
+_WINDOWS = 8  # that are fitted in each tile; a deep model, whose fits are slow but reach far, takes one
 _SHORTLIST = 200  # best windows of a tile, among which those are chosen
 _APART = 0.4  # object sizes between them
 _OWN = 1.3  # object sizes around a followed object, within which a change is taken as its own
@@ -96,7 +97,7 @@ class Lookout:
             return
         changed, cell = self.changes(view, followed), _step(view) * _SAMPLES
         self.due = np.where(changed, len(_OTHER_SIZES), self.due)
-        whole = len(all_tiles(view, size))
+        whole = max(len(all_tiles(view, size)), _LEAST_TILES)
         tiles = _tiles(changed, cell, size)
         self.credits = self.credits - [max(len(tiles) / whole, 0.02), 0]  # comparing is not free either
         yield size, tiles
@@ -121,7 +122,7 @@ def best_windows(
     factor = 2 ** max(0, int(size // _SCANNED_SIZE).bit_length())
     images = runner.pack([to_pixels(view.pixels, factor, runner.colour)])
     lattice = detector.lattice((1.0, 1.0), 1 / _TILE, 1 / _TILE, angles)
-    count, found = windows_to_fit(runner, detector, _WINDOWS), [np.zeros((0, 4))]
+    count, found = 1 if runner.is_deep else _WINDOWS, [np.zeros((0, 4))]
     for corner in corners:
         place = upload(torch.tensor([[_TILE * size, *corner]], dtype=torch.float32) / factor, aam.device)
         with full_precision(aam.device):

@@ -167,7 +167,10 @@ class Tracker:
         known = [each.motion.pose for each in roster.numbered().values()]
         sizes = sorted(pose[3] for pose in known or [each.pose for each in sightings])
         if starts := self._far_starts(view, found, sizes[len(sizes) // 2]):
-            found.add(fitted(self.aam, view, starts))
+            found.add(far := fitted(self.aam, view, starts))
+            # An object that the model never fits well would otherwise not be found again.
+            if not (roster.has_others or found.matches or (track := roster.numbered()[0]).is_real):
+                found.retrieve(track, far)
         return found.matches, [each for each in found.unknown if each.is_convincing(sizes[0], sizes[-1])]
 
     def _far_starts(self, view: View, found: Association, size: float) -> list[np.ndarray]:
