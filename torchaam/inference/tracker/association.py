@@ -70,7 +70,7 @@ class Association:
         self._match()
 
     def retrieve(self, track: Track, sightings: Iterable[Sighting]) -> None:
-        """Give a lost track the best of these poor fits, if it shows the same picture. Its motion starts anew."""
+        """Start a lost track anew at the best of these poor fits, if that shows the same picture."""
         best = max(sightings, key=lambda each: each.confidence)
         if not best.ok and (track.silhouette * silhouette(self.view.colours, best.pose)).mean() > _ALIKE:
             self.matches[track], track.motion = best, Motion(self.view.time, best.pose)
