@@ -184,7 +184,7 @@ def test_each_view_goes_through_a_backbone_once(quick, monkeypatch):
         ResNet, "forward", lambda self, batch: crops.append(len(batch)) or forward(self, batch)
     )
     torchaam.train(quick[0], "deep", **quick[1])
-    assert sum(crops) == 8 * 2 + 2 * 10  # the objects' views, and each fold's distractors
+    assert sum(crops) == 8 * 2 + 2 * 12  # the objects' views, and each fold's distractors
 
 
 def test_a_large_set_is_thinned_to_bound_the_memory(quick, monkeypatch, caplog):

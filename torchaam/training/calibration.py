@@ -38,6 +38,7 @@ _CAUTION = 6.0  # log odds taken off, over the number of objects: a few cannot s
 # The ratio of true to expected error in cross-validation, over the benchmark sets. New images match the
 # whole model's patches better than the trials matched those of the folds, and so look more accurate.
 _OPTIMISM = 1.06
+_FULL_FOLDS = 20  # objects; with fewer, the hardest fold is mostly one whose cascade had too few others
 _HIDDEN_MATCH = -1.5  # the target for a hidden landmark; below 0, since they are few among the trials (tuned)
 
 
@@ -76,7 +77,9 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     slopes, bias = logistic(overall[:, None], good[:, None], cost[:, None], _CONFIDENCE_PRIOR)
     bias -= _CAUTION / trainer.objects
     counted = labelled * ordinary[:, None] + 1e-9
-    error_weights, error_bias = _log_errors(local, overall, errors, labelled, counted, good, folds)
+    error_weights, error_bias = _log_errors(
+        local, overall, errors, labelled, counted, good, folds, trainer.objects
+    )
     likelihood_weights, links = learn_likelihood(trainer, trials, outputs, failure, side)
     estimator = ConfidenceEstimator(
         shape,
@@ -149,6 +152,7 @@ def _log_errors(
     counted: Tensor,  # (n, P): the labelled landmarks of ordinary trials
     good: Tensor,  # (n,)
     folds: Tensor,  # (n,)
+    objects: float,
 ) -> tuple[Tensor, Tensor]:
     """(5,) slopes and (P,) biases of the log error, set so that ordinary fits get their true mean."""
     x = torch.cat([local, overall[:, None].expand(-1, local.shape[1], -1)], 2)
@@ -165,4 +169,4 @@ def _log_errors(
     in_fold = (folds == folds.unique()[:, None]).to(weight)
     sums, counts = in_fold @ (weight * errors).sum(1), in_fold @ weight.sum(1)
     hardest = ((sums / counts.clamp(min=1)).max() / (sums.sum() / counts.sum())).clamp(min=1)
-    return slopes, (_OPTIMISM * hardest * factors).log()
+    return slopes, (_OPTIMISM * hardest ** min(1.0, objects / _FULL_FOLDS) * factors).log()
