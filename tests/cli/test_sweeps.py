@@ -44,7 +44,9 @@ def test_joblib_trains_the_same_models(folder):
 
 def test_an_error_in_another_process_is_reported_as_ours(folder):
     done = with_joblib("convert", f"data.path={folder}", "format=doc,xls", "out=a")
-    assert done.returncode == 2 and "format=doc" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    # The two runs go at once, and whichever fails first ends the sweep.
+    assert any(f"torchaam convert: format={each} must be" in done.stderr for each in ("doc", "xls"))
     assert not Path("a").exists()
 
 
