@@ -74,10 +74,8 @@ def fit_found(
         points = enlarge(find.points.cpu(), scales[:, None])
         pinned = None if request.pinned is None else request.pinned[rows]
         result, problems = fit_objects(runner, Request(images, None, points, pinned))
-        yield (
-            _reconsidered(runner.cascade, result, find.odds, find.spread * upload(scales, runner.device)),
-            problems,
-        )
+        spread = find.spread * upload(scales, runner.device)
+        yield _reconsidered(runner.cascade, result, find.odds, spread), problems
 
 
 def _reconsidered(cascade: Cascade, result: Result, odds: Tensor, spread: Tensor) -> Result:  # (N,), (N, P)
@@ -115,9 +113,8 @@ def _best_of_alike(runner: Runner, detector: Detector, arrays: Sequence[np.ndarr
     find = _chosen(tries, None)
     # A fit that ends outside the scanned sizes came from a poor start, however good it looks.
     sizes = find.size.cpu() / scanning.sides_of(arrays).amax(1)
-    doubtful = (((find.logit + find.odds).cpu() < _SURE) | (sizes < likely) | (sizes > largest)).nonzero()[
-        :, 0
-    ]
+    is_unsure = (find.logit + find.odds).cpu() < _SURE
+    doubtful = (is_unsure | (sizes < likely) | (sizes > largest)).nonzero()[:, 0]
     if len(doubtful):
         rest, wider = [arrays[row] for row in doubtful.tolist()], scanning.all_sizes(detector)
         more = _try_windows(runner, detector, rest, wider, _MANY, guess=not runner.is_deep)
@@ -152,17 +149,12 @@ def _try_windows(
     count: int,  # about so many in each image
     guess: bool,  # whether to start from `_guesses` too
 ) -> _Tries:
-    images, sides, count = (
-        runner.pack(arrays),
-        scanning.sides_of(arrays),
-        scanning.windows_to_fit(runner, detector, count),
-    )
+    images, sides = runner.pack(arrays), scanning.sides_of(arrays)
+    count = scanning.windows_to_fit(runner, detector, count)
     smallest = scanning.scanned_size(max(sizes[0], scanning.SMALLEST / sides.max().item()))
     lattice = detector.lattice(scanning.extent_of(arrays[0].shape), smallest, sizes[1])
-    sides, batches = (
-        upload(sides, runner.device),
-        spans(len(arrays), rows_that_fit(detector.pixels(lattice), runner.device)),
-    )
+    sides = upload(sides, runner.device)
+    batches = spans(len(arrays), rows_that_fit(detector.pixels(lattice), runner.device))
     poses = torch.cat(
         [best_windows(detector, images.select(at), sides[at], lattice, count) for at in batches]
     )

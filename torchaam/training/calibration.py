@@ -120,9 +120,8 @@ def _with_matches(
     ends = replace(near, samples=trials.samples, starts=trials.points)
     # A landmark that was left unlabelled is taken to be hidden.
     hidden = _HIDDEN_MATCH * (trials.samples.mean_of(trials.errors) < failure)[:, None]
-    matches = torch.where(trials.samples.visible, (-(trials.errors / failure).square() / 2).exp(), hidden)[
-        ..., None
-    ]
+    closeness = (-(trials.errors / failure).square() / 2).exp()
+    matches = torch.where(trials.samples.visible, closeness, hidden)[..., None]
 
     def batches() -> Iterator[Batch]:
         for fold, features, _, _, rows in ends.batches():
