@@ -159,10 +159,10 @@ def test_what_sleap_cannot_do_is_named(sio, tmp_path):
 
 def test_the_missing_extra_is_named(data, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "sleap_io", None)
-    with pytest.raises(InputError, match=r"torchaam\[sleap\]: pip install sleap-io"):
+    with pytest.raises(InputError, match=r"torchaam\[sleap\]: pip install .sleap-io"):
         write_dataset(data, tmp_path / "labels.slp", "sleap")
     (tmp_path / "labels.slp").touch()
-    with pytest.raises(InputError, match="pip install sleap-io"):
+    with pytest.raises(InputError, match='pip install "sleap-io'):
         load_dataset(tmp_path)
     write_dataset(data, tmp_path / "labels.json", "coco")
     assert_same(load_dataset(tmp_path), data)

@@ -291,12 +291,6 @@ def test_being_offline_says_what_to_do(transformers, faces, monkeypatch):
         torchaam.train(faces, "deep", backbone="nobody/nothing")
 
 
-def test_without_the_extra_it_says_how_to_install_it(faces, monkeypatch):
-    monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"torchaam\[deep\]: pip install"):
-        torchaam.train(faces, "deep")
-
-
 def test_one_image_is_enough(transformers, faces, unseen, device):
     data = few_landmarks(faces.subset([0]))
     settings = {"backbone": "microsoft/resnet-18", "views": 4, "perturbations": 200, "stages": ONE_STAGE}

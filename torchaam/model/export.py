@@ -5,11 +5,11 @@ import json
 import logging
 import os
 import warnings
-from importlib.util import find_spec
 
 import torch
 
 from torchaam.errors import InputError
+from torchaam.extras import require_extra
 from torchaam.files import atomic
 from torchaam.model.trained import TrainedModel
 
@@ -25,8 +25,7 @@ def export_onnx(
     Inputs: `images`, grey (N, H, W) of `dtype`, which is uint8 or float32, and `boxes`, float32 (N, 4).
     Outputs: `points` (N, P, 2), `confidence` (N,), `expected_error` and, if asked, `likelihood` (N, P).
     """
-    if not find_spec("onnxscript"):
-        raise InputError("export needs the extra torchaam[onnx]: pip install onnx onnxscript")
+    require_extra("export", "onnx")
     from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
     if dtype not in (torch.uint8, torch.float32):

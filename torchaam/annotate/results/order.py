@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,10 +12,11 @@ from torchaam.annotate.project.scheme import Scheme
 from torchaam.annotate.project.shape import MARK, PLACED, Shape
 from torchaam.data.writing import WRITE_FORMATS
 from torchaam.errors import InputError
+from torchaam.extras import has_extra
 
 
 def available_formats() -> list[str]:
-    return [*WRITE_FORMATS, "deeplabcut", *["onnx"] * bool(find_spec("onnxscript"))]
+    return [*WRITE_FORMATS, "deeplabcut", *["onnx"] * has_extra("onnx")]
 
 
 class Item(NamedTuple):

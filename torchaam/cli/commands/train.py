@@ -12,6 +12,7 @@ from torchaam.cli.settings import Settings
 from torchaam.data.dataset import Dataset
 from torchaam.evaluation.fits import STARTS
 from torchaam.evaluation.metrics import score
+from torchaam.extras import has_extra, needs_extra
 from torchaam.files import watching
 from torchaam.inference.aam import AAM
 from torchaam.ops.boxes import box_sizes, tight_boxes
@@ -67,4 +68,6 @@ def _say_held_out_error(aam: AAM, data: Dataset, settings: Settings, is_validate
         amounts = [f"{each['value']:.3g} {each['unit']}" for each in shown if each and each["value"]]
         say(f"Mean error from a box, on images held out in training: {', or '.join(amounts)}")
     if deep_is_promising(aam.config, aam.held_out_error.mean().item()):
-        say("model=deep is likely to do much better on these images; it needs the extra torchaam[deep].")
+        say("model=deep is likely to do much better on these images.")
+        if not has_extra("deep"):
+            say(needs_extra("It", "deep"))

@@ -15,16 +15,16 @@ from PIL import Image
 from torchaam.data.formats.lines import Lines
 from torchaam.data.formats.record import WRITTEN_BY, Record, no_points
 from torchaam.errors import InputError
+from torchaam.extras import require_extra
 from torchaam.files import atomic
 
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")  # those that SLEAP opens
 
 
 def sleap_io() -> Any:
-    try:
-        import sleap_io
-    except ImportError:
-        raise InputError("SLEAP files need the extra torchaam[sleap]: pip install sleap-io") from None
+    require_extra("a SLEAP file", "sleap")
+    import sleap_io
+
     return sleap_io
 
 

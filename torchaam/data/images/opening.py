@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 from torchaam.data.images.dicom import DicomFile
 from torchaam.data.images.header import ImageFile
@@ -13,6 +12,7 @@ from torchaam.data.images.pillow import open_with_pillow
 from torchaam.data.images.tiff import TiffFile
 from torchaam.data.paths import PathLike, suffix_of
 from torchaam.errors import InputError
+from torchaam.extras import has_extra, needs_extra
 
 _SIGNATURES = {
     # First, since a DICOM preamble may hold a TIFF header. Without the preamble, a file starts with a tag
@@ -25,7 +25,7 @@ _SIGNATURES = {
 _SIGNATURE = re.compile(
     b"|".join(b"(?P<%b>%b)" % (kind.encode(), pattern) for kind, pattern in _SIGNATURES.items()), re.DOTALL
 )
-_EXTRAS = {"dicom": ("pydicom", "dicom"), "heif": ("pillow_heif", "heic")}  # the module, and our extra
+_EXTRAS = {"dicom": "dicom", "heif": "heic"}  # by the kind of file
 _START = 4096  # bytes; in most PNG files the pixels begin by then
 
 
@@ -36,10 +36,8 @@ def kind_of(file: PathLike) -> str | None:
 
 def missing_extra(kind: str | None) -> str | None:
     """What to tell the user if files of this kind need a package that is not installed."""
-    if kind not in _EXTRAS or find_spec(_EXTRAS[kind][0]):
-        return None
-    module, extra = _EXTRAS[kind]
-    return f"{extra.upper()} needs the extra torchaam[{extra}]: pip install {module.replace('_', '-')}"
+    extra = _EXTRAS.get(kind or "")
+    return needs_extra(extra.upper(), extra) if extra and not has_extra(extra) else None
 
 
 def pages_of(path: PathLike) -> list[str]:

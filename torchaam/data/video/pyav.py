@@ -7,15 +7,15 @@ from typing import Any
 
 from torchaam.data.paths import PathLike
 from torchaam.errors import InputError
+from torchaam.extras import require_extra
 
 USUAL_RATE = 25.0  # frames a second, where the source does not say
 
 
 def import_av() -> Any:
-    try:
-        import av
-    except ImportError:
-        raise InputError("video files need the extra torchaam[video]: pip install av") from None
+    require_extra("a video file", "video")
+    import av
+
     return av
 
 

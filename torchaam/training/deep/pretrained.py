@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from torchaam.errors import InputError
+from torchaam.extras import require_extra
 from torchaam.model.deep.backbones import (
     Backbone,
     Convolution,
@@ -35,8 +35,7 @@ _PATCHES, _DEPTHS = 16, (0.5, 0.75)  # along a crop's side; and the shares of th
 
 def load_backbone(name: str) -> Backbone:
     """From a name on huggingface.co or a local folder. Callers share the result, and must copy it."""
-    if not find_spec("transformers"):
-        raise InputError("model=deep needs the extra torchaam[deep]: pip install transformers")
+    require_extra("model=deep", "deep")
     folder = _folder_of(name)
     return _read(name, folder, tuple(file.stat().st_mtime_ns for file in sorted(folder.glob("*.*"))))
 
