@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from torchaam.model.features import HOG
 from torchaam.ops.images import Images, PackedImages
 
 
@@ -47,3 +48,8 @@ def is_plain(module: nn.Module, cls: type) -> bool:
         and forward is cls.forward  # type: ignore[attr-defined]
         and not (module._forward_hooks or module._forward_pre_hooks)
     )
+
+
+def is_plain_hog(feature: Any, blocks: int, samples: int) -> bool:
+    is_hog = is_plain(feature, HOG) and feature.pooling.shape == (feature.cells, samples - 1)
+    return is_hog and (feature.usual is None or feature.usual.shape == (blocks, feature.size))

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchaam.backends.base import is_plain_hog
 from torchaam.backends.cpu import kernel
-from torchaam.backends.cpu.packing import is_plain_hog
 from torchaam.ops.images import BlockGrid, Images, Positions, inset_of, split_planes
 from torchaam.ops.threads import share
 

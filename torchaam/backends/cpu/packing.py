@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.backends.base import is_plain
+from torchaam.backends.base import is_plain, is_plain_hog
 from torchaam.backends.cpu.kernel import PackedStage
 from torchaam.model.confidence import ConfidenceEstimator
-from torchaam.model.features import HOG, FeatureExtractor, Intensity
+from torchaam.model.features import FeatureExtractor, Intensity
 from torchaam.model.predictors import LinearPredictor
 from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.shape import ShapeModel
@@ -41,11 +41,6 @@ def pack_part(part: Any) -> PackedStage | None:
         return PackedStage(mean=mean, joint=joint, R=R, bias=bias, **sampling, **rest)
     except _NotFusable:
         return None
-
-
-def is_plain_hog(feature: Any, blocks: int, samples: int) -> bool:
-    is_hog = is_plain(feature, HOG) and feature.pooling.shape == (feature.cells, samples - 1)
-    return is_hog and (feature.usual is None or feature.usual.shape == (blocks, feature.size))
 
 
 def _sampling(extractor: Any) -> tuple[dict[str, Any], int, int]:
