@@ -7,7 +7,9 @@ format: null  # pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, 
 origin: null  # the coordinate of the first pixel
 exif: null  # whether turned photographs were labelled as stored or upright
 y_axis: null  # up or down
-curves: false  # add the curve points of a .tps or StereoMorph file to its landmarks
+curves: false  # add the curve points of a .tps or StereoMorph file to its landmarks; take a .tem file's lines as curves
+semilandmarks: null  # as curves, with so many evenly spaced points on each curve; or a list, with a number for each
+sliders: null  # which points form curves: geomorph's CSV of before,slide,after; by default the annotations' own
 placeholders: true  # take 0,0 and the like as not labelled; false takes all coordinates as they stand
 repeats: null  # of an object that is labelled twice, use the first, the last, their mean or all
 skip_missing: false  # go on without the objects whose image is missing or cannot be opened

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from torchaam.annotate.project.curves import evened, spaced
+from torchaam.annotate.project.curves import evened
 from torchaam.annotate.project.scheme import Scheme
 from torchaam.annotate.project.shape import MARK, SUGGESTED, XY, Shape
-from torchaam.annotate.results.files import _curves_of
+from torchaam.data.spacing import spaced
 from torchaam.errors import InputError
 
 
@@ -38,17 +38,3 @@ def test_a_persons_points_slide_only_when_the_person_moves_that_curve():
     assert evened(even, scheme, moved=1) is even
     shape.table[1:3, MARK] = SUGGESTED
     assert evened(shape, scheme).rows((1,))[0, 0] == pytest.approx(30)
-
-
-@pytest.mark.parametrize(
-    ("curves", "expected"),
-    [
-        ([[3, 4, 5], [6, 7, 8]], (3, (3, 3))),
-        ([[0, 6, 7, 8, 2]], (6, (3,))),
-        ([[5, 6, 7, 8, 5]], (5, (4,))),
-        ([[3, 4, 5]], (0, ())),
-    ],
-)
-def test_curves_are_marked_in_a_tps_file_where_they_come_last(curves, expected):
-    extras = _curves_of(Scheme().with_landmarks("abcdefghi", curves=[("", each) for each in curves]))
-    assert (extras.landmarks, extras.curve_lengths) == expected

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchaam.annotate.pixels import overview_shrink
-from torchaam.annotate.project.curves import evened, spaced
+from torchaam.annotate.project.curves import evened
 from torchaam.annotate.project.entry import Entry
 from torchaam.annotate.project.images import fingerprint
 from torchaam.annotate.project.scheme import Scheme, checked_scale
@@ -18,6 +18,7 @@ from torchaam.annotate.session import STATUSES, Session
 from torchaam.data.images import read_header
 from torchaam.data.paths import some
 from torchaam.data.shapes import MAX_LANDMARKS
+from torchaam.data.spacing import spaced
 from torchaam.errors import InputError
 
 Json = dict[str, Any]

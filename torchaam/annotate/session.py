@@ -15,7 +15,7 @@ from torchaam.annotate.model import Model
 from torchaam.annotate.pixels import PixelCache
 from torchaam.annotate.project.curves import evened
 from torchaam.annotate.project.entry import Entry
-from torchaam.annotate.project.importing import matching_ids
+from torchaam.annotate.project.importing import matching_ids, project_curves
 from torchaam.annotate.project.predictions import Found, Prediction, by_image
 from torchaam.annotate.project.project import Project
 from torchaam.annotate.project.shape import MARK, PLACED, Shape
@@ -50,7 +50,7 @@ class Session:
         given = None
         if setup.checkpoint:
             aam = AAM.load(setup.checkpoint, "cpu")
-            given = Model(aam, self._ids_for(aam.names, aam.lines, setup.checkpoint))
+            given = Model(aam, self._ids_for(aam.names, aam.lines, aam.curves, setup.checkpoint))
         # By image, the least confident first: the objects that a run found.
         self._reviewed: dict[str, list[Found]] = {}
         self._predicted: dict[str, str] = {}  # their statuses
@@ -162,13 +162,15 @@ class Session:
         images = self.project.images
         if not (found := by_image(predictions, images)):
             raise InputError(f"the predictions are for other images than those in {images.source}")
-        ids = self._ids_for(numbered(len(predictions[0].table)), [], "the predictions")
+        ids = self._ids_for(numbered(len(predictions[0].table)), [], [], "the predictions")
         for name, objects in found.items():
             fits = [each for each in objects if not np.isnan(each.table[:, 0]).all()]
             self._reviewed[name] = [each.found(ids) for each in fits]
             self._predicted[name] = survey.SUGGESTED if all(each.ok for each in objects) else survey.DOUBTFUL
 
-    def _ids_for(self, names: list[str], lines: list[list[int]], source: str) -> tuple[int, ...]:
+    def _ids_for(
+        self, names: list[str], lines: list[list[int]], curves: list[list[int]], source: str
+    ) -> tuple[int, ...]:
         """The project's landmarks for those of a model or of predictions; a new project takes them over.
 
         They are remembered, so that the same command still works after landmarks were renamed or removed.
@@ -180,7 +182,8 @@ class Session:
         if project.scheme.ids:
             ids = matching_ids(project.scheme, names, source)
         else:
-            ids = project.set_scheme(project.scheme.with_landmarks(names, lines)).ids
+            scheme = project.scheme.with_landmarks(names, lines, project_curves(curves, len(names)))
+            ids = project.set_scheme(scheme).ids
         project.remember(sources=[*known, [names, list(ids)]])
         return ids
 

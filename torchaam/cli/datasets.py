@@ -18,7 +18,19 @@ from torchaam.errors import InputError
 
 # The settings that go to `load_dataset`, with their defaults.
 _LOADING = dict.fromkeys(
-    ("images", "boxes", "groups", "lines", "format", "origin", "exif", "y_axis", "repeats")
+    (
+        "images",
+        "boxes",
+        "groups",
+        "lines",
+        "format",
+        "origin",
+        "exif",
+        "y_axis",
+        "repeats",
+        "semilandmarks",
+        "sliders",
+    )
 ) | {
     "curves": False,
     "placeholders": True,

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchaam.data.arrays import as_numbers
 from torchaam.data.findings import Findings
+from torchaam.data.formats.curves import given_curves, moved_curves, steps_of
 from torchaam.data.formats.lines import given_lines, moved_lines
 from torchaam.data.formats.marks import like_placeholders
 from torchaam.data.formats.record import Extras, numbered
@@ -38,22 +39,25 @@ class Dataset:
     extras: list[Extras] | None = None  # what else that file says of each object, for writing it again
     lines: list[list[int]] = field(default_factory=list)  # pairs of landmarks that pictures join
     hidden: Tensor | None = None  # (N, P) bool: the point is labelled, but marked as not to be seen
+    curves: list[list[int]] = field(default_factory=list)  # the landmarks of each curve, from end to end
     _before: "_Landmarks | None" = field(default=None, repr=False, compare=False)  # see `__post_init__`
 
     def __post_init__(self) -> None:
-        """Where `dataclasses.replace` selects or renames landmarks, `lines` and `hidden` follow them."""
-        before, lines, hidden = self._before, self.lines, self.hidden
-        if before and (before.lines or before.hidden is not None) and before.names != self.names:
+        """Where `dataclasses.replace` selects or renames landmarks, the fields that index them follow."""
+        before, lines, hidden, curves = self._before, self.lines, self.hidden, self.curves
+        if before and (lines or curves or hidden is not None) and before.names != self.names:
             origins = _origins(before, self.points, self.names)
+            places = {origin: place for place, origin in enumerate(origins) if origin >= 0}
+            if curves is before.curves:
+                curves = [list(curve) for curve in moved_curves(curves, places)]
             if lines is before.lines:
-                places = {origin: place for place, origin in enumerate(origins) if origin >= 0}
                 lines = [list(line) for line in moved_lines(lines, places)]
             if hidden is not None and hidden is before.hidden:
                 hidden = torch.nn.functional.pad(hidden, (0, 1))[:, origins]  # -1 takes the added column
         if hidden is not None and len(hidden) != len(self.points):
             hidden = None
-        now = _Landmarks(self.names, self.points, lines, hidden)
-        vars(self).update(lines=lines, hidden=hidden, _before=now)  # the class is frozen
+        now = _Landmarks(self.names, self.points, lines, hidden, curves)
+        vars(self).update(lines=lines, hidden=hidden, curves=curves, _before=now)  # the class is frozen
 
     @classmethod
     def from_arrays(
@@ -66,11 +70,13 @@ class Dataset:
         scale: Any = None,
         groups: Sequence[Any] | None = None,
         lines: Any = (),
+        curves: Any = (),
     ) -> "Dataset":
         """A checked dataset of N `images` (arrays, tensors, PIL images or paths) and `points` (N, P, 2).
 
         `boxes` are (N, 4). `scale` is in millimetres per pixel: one number, or (N,). `lines` are pairs
-        of landmarks, by name or index, that pictures join.
+        of landmarks, by name or index, that pictures join. Each of `curves` lists its landmarks from end
+        to end, and is drawn unless there are `lines`.
         """
         shapes = as_numbers("points", points)
         if shapes.ndim != 3 or shapes.shape[2] != 2 or not len(shapes):
@@ -101,6 +107,7 @@ class Dataset:
         _blank_placeholders(shapes, findings)
         findings.problems += _problems(images, shapes, boxes)
         findings.conclude()
+        along = given_curves(curves, names)
         on_disk = [isinstance(image, str | os.PathLike) for image in images]
         return cls(
             [Path(image if on_disk[row] else f"image_{row}") for row, image in enumerate(images)],
@@ -111,7 +118,8 @@ class Dataset:
             groups=None if groups is None else [str(g.item() if hasattr(g, "item") else g) for g in groups],
             pixels=None if all(on_disk) else images,
             notes=findings.notes,
-            lines=given_lines(lines, names),
+            lines=given_lines(lines, names) or given_lines(steps_of(along), names),
+            curves=along,
         )
 
     def __len__(self) -> int:
@@ -145,6 +153,7 @@ class _Landmarks(NamedTuple):
     points: Tensor
     lines: list[list[int]]
     hidden: Tensor | None
+    curves: list[list[int]]
 
 
 def _origins(before: _Landmarks, points: Tensor, names: list[str]) -> list[int]:

@@ -21,6 +21,7 @@ class TrainedModel(Part):
     texture: TextureModel
     names: list[str]
     lines: list[list[int]]  # pairs of landmarks that pictures join
+    curves: list[list[int]]  # the landmarks of each curve, from end to end
     mirror: list[int] | None  # which landmark each becomes in a mirror image, if training mirrored
     config: dict[str, Any]
     seed: int

@@ -135,7 +135,8 @@ def _train(
     mirror, settings = None if order is None else order.tolist(), config_as_dict(config)
     held_out = held_out_error if trainer.samples.fold_count > 1 else None
     names, lines = list(data.names), [[int(first), int(second)] for first, second in data.lines]
-    aam = AAM(cascade, detector, frame, texture, names, lines, mirror, settings, seed, held_out)
+    curves = [list(map(int, curve)) for curve in data.curves]
+    aam = AAM(cascade, detector, frame, texture, names, lines, curves, mirror, settings, seed, held_out)
     return aam.to(device)
 
 

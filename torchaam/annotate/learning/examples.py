@@ -47,6 +47,7 @@ class Examples:
             [scheme.landmarks[each] for each in ids],
             lines=scheme.line_indices(ids),
             hidden=torch.from_numpy(hidden[:, used]),
+            curves=scheme.curve_indices(ids),
         )
         return cls([entry.name for entry, *_ in rows], ids, data)
 

@@ -3,7 +3,6 @@
 import math
 import os
 from collections import defaultdict
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from torchaam.annotate.project.scheme import Scheme
 from torchaam.annotate.project.shape import Shape
 from torchaam.annotate.project.store import SUFFIX
 from torchaam.data.dataset import Dataset
+from torchaam.data.formats.curves import trailing_lengths
 from torchaam.data.formats.record import numbered
 from torchaam.data.formats.text import read_json
 from torchaam.data.loading import load_dataset
@@ -59,7 +59,7 @@ def import_labels(project: Project, data: Dataset) -> None:
     """Add the labels of the images that nobody has worked on in this project."""
     scheme = project.scheme
     if not scheme.ids:
-        scheme = scheme.with_landmarks(data.names, data.lines, _curves(data))
+        scheme = scheme.with_landmarks(data.names, data.lines, project_curves(data.curves, len(data.names)))
         ids = scheme.ids
     else:
         ids = matching_ids(scheme, data.names, "the labels to import")
@@ -91,10 +91,11 @@ def matching_ids(scheme: Scheme, names: list[str], what: str) -> tuple[int, ...]
     raise InputError(f"{what}: {own} are not the project's {len(by_name)} ({some(scheme.names)})")
 
 
-def _curves(data: Dataset) -> list[tuple[str, range]]:
-    """Those of a .tps file, whose points follow its landmarks."""
-    extras = data.extras[0] if data.extras else None
-    if extras is None or extras.landmarks + sum(extras.curve_lengths) != len(data.names):
-        return []
-    edges = list(accumulate(extras.curve_lengths, initial=extras.landmarks))
-    return [(f"curve {n}", range(*ends)) for n, ends in enumerate(pairwise(edges), 1)]
+def project_curves(curves: list[list[int]], count: int) -> list[tuple[str, list[int]]]:
+    """A project keeps its curves evenly spaced, so it takes only those that follow the other landmarks.
+
+    Curves among the landmarks, such as the lines of a .tem file, may be uneven on purpose.
+    """
+    first = count - sum(trailing_lengths(curves, count))
+    own = [curve for curve in curves if max(curve) >= first]
+    return [(f"curve {number}", curve) for number, curve in enumerate(own, 1)]

@@ -21,7 +21,6 @@ from torchaam.data.formats.text import read_json
 from torchaam.errors import InputError
 
 MOST_OBJECTS = 1000  # in an image; an annotation's id is its image's times this, plus its place there
-_PROJECT = "torchaam_label"  # the key in "info" that marks a file as a project's own
 _MISSING = "missing"  # labels whose image is gone. Among the others they would stop every reader.
 
 
@@ -51,13 +50,13 @@ def is_own(path: Path) -> bool:
     """Whether the file is a project's, and not one that another tool or command wrote."""
     with read_json(path, "a labels file") as document:
         info = document.get("info") if isinstance(document, dict) else None
-        return isinstance(info, dict) and _PROJECT in info
+        return isinstance(info, dict) and coco.PROJECT in info
 
 
 def read(path: Path, known: Scheme = Scheme()) -> tuple[Scheme, list[Entry]]:  # noqa: B008 (frozen)
     """A project's own file. Landmarks keep the ids that they have in `known`."""
     with read_json(path, "a project's labels file") as document:
-        own, category = document["info"][_PROJECT], document["categories"][0]
+        own, category = document["info"][coco.PROJECT], document["categories"][0]
         if own["format"] > VERSION:
             raise InputError(f"{path}: a newer torchaam saved this project; upgrade to open it")
         lines = [(first - 1, second - 1) for first, second in category["skeleton"]]
@@ -80,7 +79,7 @@ def _head(scheme: Scheme) -> dict[str, Any]:
     curves = [{"name": name, "landmarks": list(map(scheme.ids.index, ids))} for name, ids in scheme.curves]
     own = {"format": VERSION, "curves": curves, "mm_per_pixel": scheme.scale}
     categories = coco.document([], scheme.names, lines, [], [])["categories"]
-    return {"info": {"description": WRITTEN_BY, _PROJECT: own}, "licenses": [], "categories": categories}
+    return {"info": {"description": WRITTEN_BY, coco.PROJECT: own}, "licenses": [], "categories": categories}
 
 
 def _lists(parts: list[tuple[bytes, bytes]]) -> list[bytes]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from torchaam.data.formats.curves import moved_curves
 from torchaam.data.shapes import MAX_LANDMARKS
 from torchaam.errors import InputError
 
@@ -54,6 +55,11 @@ class Scheme:
         steps = [pair for _, along in self.curves for pair in itertools.pairwise(along)]
         pairs = dict.fromkeys([*self.lines, *steps])
         return [[place[first], place[second]] for first, second in pairs if {first, second} <= place.keys()]
+
+    def curve_indices(self, ids: Sequence[int]) -> list[list[int]]:
+        """The curves, as places in `ids`."""
+        place = {each: index for index, each in enumerate(ids)}
+        return [list(curve) for curve in moved_curves((along for _, along in self.curves), place)]
 
     def with_landmarks(
         self,

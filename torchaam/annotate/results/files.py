@@ -14,7 +14,9 @@ from torchaam.annotate.project.scheme import Scheme
 from torchaam.annotate.results.order import Order
 from torchaam.annotate.results.rows import Row, rows_of
 from torchaam.data.dataset import Dataset
-from torchaam.data.formats.record import LIKELY, Extras
+from torchaam.data.formats import sliders
+from torchaam.data.formats.curves import sliders_of
+from torchaam.data.formats.record import LIKELY
 from torchaam.data.formats.text import write_text
 from torchaam.data.writing import WRITE_FORMATS, write_dataset
 from torchaam.data.writing.deeplabcut import table_lines
@@ -62,7 +64,7 @@ def _write_annotations(rows: list[Row], order: Order, model: Model, stem: Path, 
         scale=None if scales.isnan().all() else scales,
         lines=scheme.line_indices(scheme.ids),
         hidden=torch.from_numpy(np.stack(likelihood) < LIKELY),
-        extras=[_curves_of(scheme)] * len(rows),
+        curves=scheme.curve_indices(scheme.ids),
     )
     quality, further = dict[str, Any](), dict[str, Any]()  # for every format, and for the CSV alone
     if has_fits:
@@ -79,7 +81,7 @@ def _write_annotations(rows: list[Row], order: Order, model: Model, stem: Path, 
     for format in (name for name in WRITE_FORMATS if name == "csv" or name in order.formats):
         files.append(stem.with_name("pts") if format == "pts" else stem.with_suffix(WRITE_FORMATS[format]))
         write_dataset(data, files[-1], format, quality | (further if format == "csv" else {}))
-    return files
+    return files + [sliders.beside(stem)] * bool(sliders_of(data.curves))
 
 
 def _write_deeplabcut(rows: list[Row], scheme: Scheme, file: Path) -> Path:
@@ -95,17 +97,3 @@ def _write_deeplabcut(rows: list[Row], scheme: Scheme, file: Path) -> Path:
             partial, table_lines(scheme.names, tracks, (frames.get(number, {}) for number in range(count)))
         )
     return file
-
-
-def _curves_of(scheme: Scheme) -> Extras:
-    """A .tps file can mark curves only where their points follow all the other landmarks."""
-    rest, lengths = list(scheme.ids), list[int]()
-    for _, ids in reversed(scheme.curves):
-        own = list(dict.fromkeys(ids))
-        if rest[-len(own) :] != own:  # it may begin or end at a landmark of its own
-            own = next((part for part in (own[1:], own[:-1], own[1:-1]) if rest[-len(part) :] == part), [])
-        if not own:
-            return Extras()
-        del rest[-len(own) :]
-        lengths.insert(0, len(own))
-    return Extras(landmarks=len(rest), curve_lengths=tuple(lengths)) if lengths and rest else Extras()

@@ -16,6 +16,7 @@ from torchaam.cli import fitting
 from torchaam.cli.console import is_first, say
 from torchaam.cli.fitting import NOTHING, Rows
 from torchaam.cli.processes import in_batches, own_device
+from torchaam.cli.results import save_text
 from torchaam.cli.results.journal import Step
 from torchaam.cli.results.predictions import (
     COLUMNS,
@@ -30,13 +31,16 @@ from torchaam.cli.results.resuming import PARTIAL, ResumableRun, file_sizes, ide
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import match_boxes
 from torchaam.data.dataset import Dataset
+from torchaam.data.formats import sliders
+from torchaam.data.formats.curves import sliders_of
 from torchaam.data.formats.plain_csv import SCALE_COLUMN
 from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names
 from torchaam.data.scales import dicom_scales, given_scales
-from torchaam.data.writing import WRITE_FORMATS, image_folder, write_dataset
+from torchaam.data.writing import CONVERT_FORMATS, WRITE_FORMATS, image_folder, write_dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.morphometrics import centroid_sizes, morphometrics
+from torchaam.extras import require_extra
 from torchaam.files import watching
 from torchaam.inference.aam import AAM
 from torchaam.model.overlay import overlay
@@ -49,7 +53,9 @@ _LISTED = 20  # images that the closing message names
 
 
 def run(settings: Settings) -> int:
-    check_word("format", settings.format, list(WRITE_FORMATS))
+    check_word("format", settings.format, [*WRITE_FORMATS, "sleap"])
+    if settings.format == "sleap":
+        require_extra("format=sleap", "sleap")
     check_word("instances", settings.instances, ["one", "all"])
     check_word("columns", settings.columns, COLUMNS)
     check_number("min_size", settings.min_size, 1, 1e5)
@@ -174,6 +180,8 @@ class _Job:
 
     def _write_annotations(self, results: ResumableRun, images: list[int]) -> None:
         """Write the further format from the rows on the disk, which a resumed run has too."""
+        if semilandmarks := sliders_of(self.aam.curves):
+            save_text(sliders.beside(results.folder / PREDICTIONS), sliders.dumps(semilandmarks))
         if self.settings.format == "csv":
             return
         with results.open_rows() as lines:
@@ -182,8 +190,12 @@ class _Job:
         scale = self.scales[images] if self.scales is not None and self.settings.format in _SCALED else None
         data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names, scale=scale)
         columns: dict[str, Any] = {"confidence": confidence, "ok": ok}
-        if self.settings.format == "coco":  # the others have no place for these
-            data, columns["likelihood"] = replace(data, lines=self.aam.lines), np.stack(likelihood)
+        if self.settings.format in ("coco", "sleap"):  # the others have no place for these
+            data = replace(data, lines=self.aam.lines)
+        if self.settings.format == "coco":
+            columns["likelihood"] = np.stack(likelihood)
+        if self.settings.format != "pts":
+            data = replace(data, curves=self.aam.curves)
         out = results.folder / _annotations(self.settings)[0]
         write_dataset(data, out, self.settings.format, columns, overwrite=True)
 
@@ -192,7 +204,7 @@ def _annotations(settings: Settings) -> list[str]:
     """What `format` adds to the result folder."""
     if settings.format in ("csv", "pts"):
         return ["pts"] * (settings.format == "pts")
-    name = "predictions" + WRITE_FORMATS[settings.format]
+    name = "predictions" + CONVERT_FORMATS[settings.format]
     return [name, *["predictions.results.json"] * (settings.format == "coco")]
 
 

@@ -34,6 +34,7 @@ _FREE = ("command", "sweep", "checkpoint", "out", "overwrite", "resume", "thread
 _OPTIONAL = [
     *("overlays/**/*.png", "overlay.mp4", "tracks.png", "pts/**/*.pts"),
     *(f"predictions.{suffix}" for suffix in ("tps", "xml", "json", "results.json", "deeplabcut.csv")),
+    *("predictions.slp", "predictions.sliders.csv"),
 ]
 
 

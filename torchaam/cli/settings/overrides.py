@@ -19,7 +19,7 @@ from torchaam.errors import InputError
 
 _PATHS = {
     *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts", "labels", "predictions"),
-    *("data.path", "data.images", "data.boxes", "data.groups"),
+    *("data.path", "data.images", "data.boxes", "data.groups", "data.sliders"),
     "mm_per_pixel",  # or a number, which is then read from the text
 }
 _LISTS = ("data.path", "data.images")  # these may be written [a,b]

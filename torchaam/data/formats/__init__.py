@@ -37,7 +37,7 @@ FORMATS = {
     "deeplabcut": Format(".csv", deeplabcut.read),
     "csv": Format(".csv", plain_csv.read, to_accept="set its ok to 1"),
     "stereomorph": Format(".txt", stereomorph.read, per_image=True, keys=("<shapes type=",), yields=True),
-    "tem": Format(".tem", tem.read, per_image=True, yields=True),
+    "tem": Format(".tem", tem.read, per_image=True, yields=True, plain_curves=True),
     "labelme": Format(
         ".json", labelme.read, per_image=True, exif="upright", keys=('"shapes"', '"imagePath"'), yields=True
     ),

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from torchaam.data.formats.curves import Curves
 from torchaam.data.formats.lines import Lines, numbers_from, parse_lines
 from torchaam.data.formats.record import WRITTEN_BY, Extras, Record, no_points
 from torchaam.data.formats.text import is_off, read_json
 from torchaam.errors import InputError
 
 RESULTS_SUFFIX = ".results.json"
+PROJECT = "torchaam_label"  # the key in "info" that marks a file as a labelling project's own
 _RESULT_KEYS = ("image_id", "category_id", "keypoints", "bbox", "score", "likelihood")
 _CATEGORY = {"id": 1, "name": "object", "supercategory": "object"}
 
@@ -33,6 +35,7 @@ def read(path: Path) -> list[Record]:
         skeletons = {key: _skeleton(categories, key, each) for key, each in names.items()}
         info = document.get("info")
         is_ours = isinstance(info, dict) and info.get("description") == WRITTEN_BY
+        curves = _project_curves(info) if is_ours else ()
         has_ids = len({str(entry.get("id", "")) for entry in annotations} - {""}) == len(annotations)
         records = []
         for position, entry in enumerate(annotations, 1):
@@ -42,6 +45,7 @@ def read(path: Path) -> list[Record]:
             if image is not None and not record.problem:
                 record.extras = Extras(image_id=image["id"], category=categories.get(category))
                 record.lines, record.notes = skeletons.get(category, ((), ()))
+                record.curves = curves
                 record.literal, record.number = is_ours, position if is_ours else 1
                 record.exif = image["exif"] if image.get("exif") in ("stored", "upright") else None
                 record.exact_image = is_ours and "score" in entry and bool(image.get("path"))
@@ -51,6 +55,11 @@ def read(path: Path) -> list[Record]:
         labelled = {str(entry["image_id"]) for entry in annotations}
         bare = [str(image["file_name"]) for key, image in images.items() if key not in labelled]
         return records + [Record(f"{path}, image {name!r}", name, no_points()) for name in bare]
+
+
+def _project_curves(info: dict[str, Any]) -> Curves:
+    listed = (tuple(map(int, curve["landmarks"])) for curve in info.get(PROJECT, {}).get("curves", ()))
+    return tuple(curve for curve in listed if curve and min(curve) >= 0)
 
 
 def _has_points(entry: dict[str, Any]) -> bool:

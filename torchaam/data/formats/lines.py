@@ -22,7 +22,7 @@ def parse_lines(pairs: Any, indices: Mapping[Any, int]) -> tuple[Lines, tuple[st
 
 def given_lines(pairs: Any, names: Sequence[str]) -> list[list[int]]:
     """The argument `lines`, whose ends are names or indices, as indices."""
-    indices = {end: index for index, name in enumerate(names) for end in (name, index)}
+    indices = indices_of(names)
     pairs, found = pairs.tolist() if hasattr(pairs, "tolist") else pairs, []
     for pair in pairs if isinstance(pairs, list | tuple) else [pairs]:
         if not (line := _line(pair, indices)):
@@ -31,6 +31,11 @@ def given_lines(pairs: Any, names: Sequence[str]) -> list[list[int]]:
             )
         found.append(line)
     return [list(line) for line in distinct_lines(found)]
+
+
+def indices_of(names: Sequence[str]) -> dict[str | int, int]:
+    """The index of each landmark, by its name and by that index."""
+    return {key: index for index, name in enumerate(names) for key in (name, index)}
 
 
 def moved_lines(lines: Iterable[Sequence[int]], places: Mapping[int, int]) -> Lines:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from torchaam.data.formats.curves import Curves
 from torchaam.data.formats.lines import Lines
 
 
@@ -17,7 +18,6 @@ class Extras:
     specimen_id: str = ""  # ID= of .tps
     remarks: tuple[str, ...] = ()  # lines of .tps: COMMENT=, VARIABLES= and the like
     outlines: tuple[str, ...] = ()  # lines of .tps: OUTLINES= and what belongs to it
-    landmarks: int = 0  # LM= of .tps
     curve_lengths: tuple[int, ...] = ()  # POINTS= of each curve
     curves: np.ndarray | None = None  # (C, 2), in the coordinates of the points; None once appended to them
     traced: tuple[str, ...] = ()  # the names of the curves, if they were traced pixel by pixel
@@ -50,6 +50,7 @@ class Record:
     likelihood: np.ndarray | None = None  # (P,) of a prediction
     hidden: np.ndarray | None = None  # (P,) bool: the point has a place, but cannot be seen there
     lines: Lines = ()
+    curves: Curves = ()
     extras: Extras = Extras()
     notes: tuple[str, ...] = ()  # what the user should know about how the file was read
     problem: str | None = None  # why it could not be read, where the rest of the file could
@@ -65,6 +66,7 @@ class Format:
     to_accept: str = ""  # how a user turns a doubtful prediction into a label
     keys: tuple[str, ...] = ()  # what its files hold, and other files with its suffix lack
     yields: bool = False  # in a folder, it loads only if all other annotation files there yield too
+    plain_curves: bool = False  # its curves are only lines, unless semilandmarks are asked for
 
 
 WRITTEN_BY = "Written by torchaam"

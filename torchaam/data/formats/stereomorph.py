@@ -39,9 +39,9 @@ def read(path: Path) -> list[Record]:
         record.names, record.points = _landmarks(values["landmarks.pixel"], path)
     traced = values.get("curves.pixel", _Value()).children
     curves = {name: parse_pairs(_rows(name, traced[name], path), path) for name in traced}
-    if curves := {name: curve for name, curve in curves.items() if np.isfinite(curve).all(axis=1).any()}:
+    curves = {name: curve[np.isfinite(curve).all(axis=1)] for name, curve in curves.items()}
+    if curves := {name: curve for name, curve in curves.items() if len(curve)}:
         record.extras = Extras(
-            landmarks=len(record.points),
             curve_lengths=tuple(map(len, curves.values())),
             curves=np.concatenate(list(curves.values())),
             traced=tuple(curves),

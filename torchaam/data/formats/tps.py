@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -90,7 +90,6 @@ def _specimen(sections: list[_Section], path: Path, source: str, default_image: 
         values.get("ID", ""),
         tuple(remarks),
         tuple(outlines),
-        len(record.points),
         tuple(map(len, curves)),
         np.concatenate(curves) if curves else None,
     )
@@ -110,9 +109,10 @@ def _points(section: _Section, path: Path) -> np.ndarray:
     return points
 
 
-def dumps(records: list[Record]) -> Iterator[str]:
+def dumps(records: list[Record], curve_lengths: Sequence[int]) -> Iterator[str]:
+    """The last points of each record are those of curves, with these numbers of points."""
     for record, specimen_id in zip(records, _unique_ids(records)):
-        landmarks, *curves = _shapes(record)
+        landmarks, *curves = _shapes(record, curve_lengths)
         yield f"LM={len(landmarks)}\n{_pairs(landmarks)}"
         if curves:
             yield f"CURVES={len(curves)}\n"
@@ -123,14 +123,11 @@ def dumps(records: list[Record]) -> Iterator[str]:
         yield "\n".join(lines + _remarks(record)) + "\n"
 
 
-def _shapes(record: Record) -> list[np.ndarray]:
-    """The landmarks, then each curve, also where the curves were appended to the landmarks."""
+def _shapes(record: Record, curve_lengths: Sequence[int]) -> list[np.ndarray]:
+    """The landmarks, then each curve, also those that loading kept apart from the points."""
     extras, points = record.extras, record.points
-    if extras.curves is not None:
-        points = np.concatenate([points, extras.curves])
-    elif len(points) != extras.landmarks + sum(extras.curve_lengths):  # they are other points by now
-        return [points]
-    lengths = [len(points) - sum(extras.curve_lengths), *extras.curve_lengths]
+    lengths = [len(points) - sum(curve_lengths), *curve_lengths, *extras.curve_lengths]
+    points = points if extras.curves is None else np.concatenate([points, extras.curves])
     return np.split(points, np.cumsum(lengths)[:-1])
 
 

@@ -13,10 +13,12 @@ from torchaam.data.boxes import boxes_for_objects
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS
+from torchaam.data.formats.curves import joined_curves, steps_of
 from torchaam.data.formats.lines import distinct_lines, given_lines
 from torchaam.data.formats.record import Format, Record
 from torchaam.data.images import Header, find_images, image_file, list_images, read_header, read_image
 from torchaam.data.loading.coordinates import labelled_pixels, make_upright
+from torchaam.data.loading.curves import chosen_curves
 from torchaam.data.loading.false_points import blank_flipped_placeholders, check_not_scaled
 from torchaam.data.loading.groups import find_groups
 from torchaam.data.loading.landmarks import with_same_landmarks
@@ -44,6 +46,8 @@ def load_dataset(
     exif: str | None = None,
     y_axis: str | None = None,
     curves: bool = False,
+    semilandmarks: int | Sequence[int] | None = None,
+    sliders: PathLike | Sequence[Sequence[int | str]] | None = None,
     placeholders: bool = True,
     repeats: str | None = None,
     skip_missing: bool = False,
@@ -62,12 +66,19 @@ def load_dataset(
         origin: the coordinate of the first pixel; 1 for .pts and otherwise 0 by default.
         exif: whether turned photographs were labelled as "stored" or "upright".
         y_axis: whether y points "up" or "down" in the file.
-        curves: add the curve points of a .tps or StereoMorph file after its landmarks.
+        curves: add the curve points of a .tps or StereoMorph file after its landmarks, and take the
+            lines of a .tem file as curves.
+        semilandmarks: as `curves`, and give each curve so many evenly spaced points, with its ends.
+            One number for all curves, or a list with one for each.
+        sliders: which of the loaded points form curves, in place of the annotations' own: geomorph's
+            CSV of before,slide,after, or for each curve a list of its landmarks, by name or index.
         placeholders: take 0,0 and the like as "not labelled", unless the shape says that the point is there.
         repeats: of an object's differing labels, use the "first", the "last", their "mean" or "all".
         skip_missing: leave out the objects whose image is missing or cannot be opened.
     """
-    options = Options(format, origin, exif, y_axis, curves, placeholders, repeats, skip_missing)
+    options = Options(
+        format, origin, exif, y_axis, curves, semilandmarks, placeholders, repeats, skip_missing
+    )
     sources, findings = _sources(path), Findings()
     headers: dict[str, Header] = {}
     parts = [
@@ -98,7 +109,9 @@ def load_dataset(
     findings.conclude()
 
     scale = torch.tensor([record.scale for record in records], dtype=torch.float32)
-    own_lines = distinct_lines(chain.from_iterable(dict.fromkeys(record.lines for record in records)))
+    own_curves = joined_curves(dict.fromkeys(record.curves for record in records))
+    along = list(map(list, own_curves)) if sliders is None else chosen_curves(sliders, names)
+    own_lines = distinct_lines(chain(*dict.fromkeys(record.lines for record in records), steps_of(along)))
     return Dataset(
         paths,
         torch.from_numpy(points).float(),
@@ -112,6 +125,7 @@ def load_dataset(
         extras=[record.extras for record in records],
         lines=given_lines(own_lines if lines is None else lines, names),
         hidden=_hidden(records, points),
+        curves=along,
     )
 
 

@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from torchaam.data.findings import Findings
+from torchaam.data.formats.curves import moved_curves
 from torchaam.data.formats.lines import moved_lines
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.paths import some
@@ -31,7 +32,7 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
     else:
         count = Counter(len(record.points) for record in records).most_common(1)[0][0]
         usual = next(own for own in by_names if len(own) == count)
-    first, layout = by_names[usual][0].source, by_names[usual][0].extras
+    first = by_names[usual][0].source
     spelling = _spellings([usual, *worded])
     joinable = [own for own in worded if own != usual and _can_join(own, usual, spelling)]
     added = dict.fromkeys(spelling[name] for own in joinable for name in own if spelling[name] not in usual)
@@ -43,9 +44,6 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
     for own, group in by_names.items():
         if own in joinable or (own == usual and added):
             _rearrange(group, [spelling[name] for name in own], names, findings)
-            if layout.traced and layout.curves is None:  # their curves now lie where those of the first do
-                for record in group:
-                    record.extras = layout if record.by_name else record.extras
         elif own in worded and own != usual:
             findings.problems.append(f"{group[0].source}: its landmark names differ from those of {first}")
             refused.update(group)
@@ -77,10 +75,11 @@ def _rearrange(records: list[Record], own: list[str], names: list[str], findings
     if lacking := [name for name in names if name not in own]:
         subject = f"{records[0].source} and {len(records) - 1} more" if records[1:] else records[0].source
         findings.note(f"the file has no {some(lacking)}; taken as not labelled", subject)
-    moved = cache(partial(moved_lines, places=dict(enumerate(places))))  # a file's records share their lines
+    moves = dict(enumerate(places))  # cached, since a file's records share their lines and curves
+    lines, curves = cache(partial(moved_lines, places=moves)), cache(partial(moved_curves, places=moves))
     for record in records:
         points = np.full((len(names), 2), np.nan)
         points[places] = record.points
-        record.points, record.lines = points, moved(record.lines)
+        record.points, record.lines, record.curves = points, lines(record.lines), curves(record.curves)
         if record.hidden is not None:
             record.hidden = np.isin(np.arange(len(names)), np.array(places)[record.hidden])

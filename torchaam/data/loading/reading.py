@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torchaam.data.findings import Findings
 from torchaam.data.formats.record import Format, Record
-from torchaam.data.loading.curves import append_curves
+from torchaam.data.loading.curves import take_curves
 from torchaam.data.loading.false_points import blank_placeholders, check_not_shifted
 from torchaam.data.loading.options import Options
 from torchaam.data.shapes import LARGEST
@@ -16,10 +16,9 @@ def read_records(
     files: list[Path], spec: Format, origin: float, options: Options, findings: Findings
 ) -> dict[str, list[Record]]:
     """The records that could be read, by the folder of their file."""
-    by_folder: dict[str, list[Record]] = {}
-    by_file = []
+    by_file: dict[Path, list[Record]] = {}
     for file in files:
-        records = by_folder.setdefault(os.path.dirname(file), [])
+        records = by_file[file] = []
         try:
             found = spec.read(file)
         except InputError as error:
@@ -35,17 +34,17 @@ def read_records(
                 record.problem = f"{record.source}: {record.scale:g} is not a scale in millimetres per pixel"
             if record.problem:
                 findings.problems.append(record.problem)
-                continue
-            if record.extras.curves is not None and options.curves:
-                append_curves(record, record.extras.curves)
-            elif record.extras.curves is not None:
-                findings.note("curve points are left out of the landmarks; curves=true adds them", file)
-            records.append(record)
-        by_file.append([record for record in found if record.ok and not (record.problem or record.literal)])
+            else:
+                records.append(record)
+    take_curves(by_file, spec, options, findings)
     if options.placeholders:
-        blank_placeholders([record for labels in by_file for record in labels], origin, findings)
-        for labels in by_file:
+        labelled = [[r for r in records if r.ok and not r.literal] for records in by_file.values()]
+        blank_placeholders([record for labels in labelled for record in labels], origin, findings)
+        for labels in labelled:
             if len(labels) > 1:
                 check_not_shifted(labels, findings)
-        check_not_shifted([labels[0] for labels in by_file if len(labels) == 1], findings)
+        check_not_shifted([labels[0] for labels in labelled if len(labels) == 1], findings)
+    by_folder: dict[str, list[Record]] = {}
+    for file, records in by_file.items():
+        by_folder.setdefault(os.path.dirname(file), []).extend(records)
     return by_folder

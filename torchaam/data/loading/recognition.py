@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from torchaam.data.findings import Findings
-from torchaam.data.formats import FORMATS, coco, csv_columns, deeplabcut
+from torchaam.data.formats import FORMATS, coco, csv_columns, deeplabcut, sliders
 from torchaam.data.formats.table import read_table
 from torchaam.data.formats.text import read_text
 from torchaam.data.images import IMAGE_SUFFIXES, image_stem
@@ -155,7 +155,7 @@ def _like_labels(suffixes: dict[str, str], known: Collection[str]) -> list[str]:
             return False
         if suffixes[file] in _DATA_SUFFIXES or _stem(file) in images:
             return True
-        is_other = file.lower().endswith((*_OTHER_SUFFIXES, coco.RESULTS_SUFFIX))
+        is_other = file.lower().endswith((*_OTHER_SUFFIXES, coco.RESULTS_SUFFIX, sliders.SUFFIX))
         return not is_other and _starts_like_labels(file)
 
     return sorted(filter(is_like_labels, others), key=natural_key)

@@ -9,6 +9,7 @@ from typing import Any
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, sleap, tps
+from torchaam.data.formats.curves import given_curves, steps_of, trailing_lengths
 from torchaam.data.formats.lines import Lines, given_lines
 from torchaam.data.formats.plain_csv import FOLDER_COLUMN, OBJECT_COLUMN, SCALE_COLUMN
 from torchaam.data.formats.record import Record, numbered
@@ -18,6 +19,7 @@ from torchaam.data.paths import PathLike, natural_key, relative_names, seen_from
 from torchaam.data.writing.csv_text import csv_header, csv_rows, image_folder, object_numbers, titled
 from torchaam.data.writing.pts_folder import pts_files
 from torchaam.data.writing.records import records_of
+from torchaam.data.writing.sliders_file import sliders_file
 from torchaam.data.writing.ultralytics_folder import ultralytics_files
 from torchaam.errors import InputError
 from torchaam.files import atomic_all
@@ -57,7 +59,8 @@ def write_dataset(
 ) -> list[Path]:
     """Write the file `out`, or for "pts" and "ultralytics" the folder `out`, and return the paths.
 
-    What the format cannot hold is logged in one warning.
+    What the format cannot hold is logged in one warning. Beside a file with semilandmarks goes geomorph's
+    table of them, NAME.sliders.csv, which is not among the paths.
 
     Args:
         columns: per title, a number or text for each object. CSV takes them all. In every format, an object
@@ -68,7 +71,7 @@ def write_dataset(
         exif: write the labels of turned photographs for the "stored" or the "upright" pixels.
             The default follows the format's tools. CSV and Ultralytics are always upright, SLEAP stored.
         overwrite: replace .pts files of the same names, and remove the others that torchaam wrote for
-            these images.
+            these images. Replace a sliders file that differs.
     """
     if format not in CONVERT_FORMATS:
         raise InputError(f"format={format} cannot be written; choose from {', '.join(CONVERT_FORMATS)}")
@@ -86,6 +89,7 @@ def write_dataset(
 
     files: dict[Path, Any]  # the pieces of its text, or a function that writes it
     stale: list[Path] = []
+    curves = given_curves(dataset.curves, dataset.names)
     if format == "csv":
         files = {out: _csv(dataset, columns, out.parent)}
     else:
@@ -99,7 +103,14 @@ def write_dataset(
             files = _coco_files(dataset, records, out, with_results="confidence" in columns)
         else:
             _name_images(records, format, out.parent, findings)
-            files = {out: tps.dumps(records) if format == "tps" else dlib_xml.dumps(records, dataset.names)}
+            if format == "tps":
+                files = {out: tps.dumps(records, trailing_lengths(curves, len(dataset.names)))}
+            else:
+                files = {out: dlib_xml.dumps(records, dataset.names)}
+    paths = [file for file in files if file.name != pts.INDEX]
+    if format not in FOLDER_FORMATS:
+        kept_apart = records if format == "tps" else []
+        files |= sliders_file(out, curves, kept_apart, overwrite, findings)
     if findings.problems:
         findings.conclude()
     try:
@@ -114,16 +125,19 @@ def write_dataset(
     except OSError as error:
         raise InputError(f"{out}: cannot write ({error.strerror})") from error
     findings.conclude()
-    return [file for file in files if file.name != pts.INDEX]
+    return paths
 
 
 def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterator[str]:
+    steps = steps_of(dataset.curves)
     if format in ("pts", "tps", "csv") and dataset.names != numbered(len(dataset.names)):
         yield f"{format} holds no landmark names; their order is kept"
     if format in ("pts", "dlib", *_TRAINING_FORMATS) and dataset.scale is not None:
         yield f"{format} holds no scale"
-    if format not in ("coco", *_TRAINING_FORMATS) and dataset.lines:
+    if format not in ("coco", *_TRAINING_FORMATS) and not set(map(tuple, dataset.lines)) <= set(steps):
         yield f"{format} holds no lines between landmarks"
+    if format in FOLDER_FORMATS and dataset.curves:
+        yield f"{format} does not say which points form curves"
     if format not in ("coco", "ultralytics") and dataset.hidden is not None and dataset.hidden.any():
         yield f"{format} cannot mark a placed point as hidden, so it is written like the others"
     held = ("ok", "confidence", *["likelihood"] * (format == "coco"))

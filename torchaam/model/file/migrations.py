@@ -92,5 +92,10 @@ def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
     return model | {"lines": []}
 
 
+def _from_3(model: Tree, tensors: dict[str, Tensor]) -> Tree:
+    """Format 3 had no curves."""
+    return model | {"curves": []}
+
+
 # By format: the step to the next one. It returns the new tree, and may add tensors.
-STEPS: dict[int, Callable[[Tree, dict[str, Tensor]], Tree]] = {1: _from_1, 2: _from_2}
+STEPS: dict[int, Callable[[Tree, dict[str, Tensor]], Tree]] = {1: _from_1, 2: _from_2, 3: _from_3}

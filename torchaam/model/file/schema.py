@@ -26,7 +26,7 @@ from torchaam.model.stage import Stage
 from torchaam.model.texture import TextureModel
 from torchaam.model.trained import TrainedModel
 
-VERSION = 3
+VERSION = 4
 
 
 class Array(NamedTuple):
@@ -66,6 +66,7 @@ KINDS = {
             "texture": Node("texture_model"),
             "landmark_names": list,
             "lines": list,
+            "curves": list,
             "mirror_order": list | None,
             "config": dict,
             "seed": int,
