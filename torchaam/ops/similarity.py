@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchaam.ops.boxes import Array
+
 
 def turn(
     vectors: Tensor,  # (..., M, 2)
@@ -61,6 +63,6 @@ def angle_of(pose: Tensor) -> Tensor:  # (..., 4) -> (...), in radians
     return torch.atan2(pose[..., 1], pose[..., 0])
 
 
-def enlarge(points: Tensor, factors: Tensor | float) -> Tensor:  # (..., 2), and what broadcasts with it
+def enlarge(points: Array, factors: Array | float) -> Array:  # (..., 2), and what broadcasts with it
     """Where points lie once their image is enlarged, given that a pixel's centre is its coordinate."""
     return (points + 0.5) * factors - 0.5

@@ -7,7 +7,7 @@ import torch
 from torchaam.inference.tracker.gaps import bridged
 from torchaam.inference.tracker.identities import _marginals
 from torchaam.inference.tracker.motion import SHARP, Motion
-from torchaam.inference.tracker.poses import Body
+from torchaam.inference.tracker.poses import Body, Pose
 from torchaam.ops.similarity import align, angle_of, scale_of, transform
 
 
@@ -16,21 +16,23 @@ def test_poses_agree_with_the_models(seed):
     mean, points = np.random.default_rng(seed).normal(size=(2, 9, 2))
     mean -= mean.mean(0)
     body, expected = Body(mean), align(torch.tensor(mean), torch.tensor(points))
-    pose = body.poses(points)
+    (pose,) = body.poses(points[None])
     assert pose[2:] == pytest.approx([angle_of(expected).item(), scale_of(expected).item()])
-    assert body.placed(pose) == pytest.approx(transform(torch.tensor(mean), expected).numpy())
-    assert body.of_windows(expected[None].numpy())[0] == pytest.approx(pose)
+    assert body.placed([pose])[0] == pytest.approx(transform(torch.tensor(mean), expected).numpy())
+    assert np.ravel(body.of_windows(expected[None].numpy())) == pytest.approx([pose.place, pose.axis])
+    target = Pose(3, -4, 2, 7)
+    assert body.poses(body.moved(points, target)[None])[0] == pytest.approx(target)
 
 
 def test_motion_is_predicted_across_the_half_turn():
     def pose(time):
-        return np.array([5.0 * time, 100 - 2 * time, np.angle(np.exp(1j * (2 + 0.1 * time))), 50])
+        return Pose(5.0 * time, 100 - 2 * time, np.angle(np.exp(1j * (2 + 0.1 * time))), 50)
 
     motion = Motion(0, pose(0))
     for time in range(1, 20):
         motion.correct(time, pose(time), SHARP)
-    miss = motion.predicted(21) - pose(21)
-    assert np.abs(miss[:2]).max() < 1.5 and abs(np.sin(miss[2])) < 0.1
+    assert motion.predicted(21).distance(pose(21)) < 1.5
+    assert abs(motion.predicted(21).turn_from(pose(21))) < 0.1
     assert motion.spread(20) < motion.spread(30)
     assert motion.log_density(20, pose(20), 0)[1] < 0.5 and motion.log_density(20, pose(17), 0)[1] > 3
 

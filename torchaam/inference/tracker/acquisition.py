@@ -7,8 +7,8 @@ import numpy as np
 from torchaam.inference.aam import AAM
 from torchaam.inference.scanning import SMALLEST
 from torchaam.inference.tracker.lookout import FULL_TURN, Lookout, all_tiles, best_windows
-from torchaam.inference.tracker.poses import moved
-from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, View, fitted, sightings_of
+from torchaam.inference.tracker.sightings import CLEAR_FIT, Sighting, from_poses, from_shapes, sightings_of
+from torchaam.inference.tracker.view import View
 
 # A search that finds nothing costs hundreds of fits, so the pause before the next grows, in frames.
 _GROWTH, _LONGEST_PAUSE = 1.4, 48
@@ -24,13 +24,13 @@ class Acquisition:
 
     def sightings(self, aam: AAM, view: View, lookout: Lookout, is_one: bool) -> list[Sighting]:
         """The most confident first. If `is_one` there is always one, which need not be ok."""
-        found = [] if self.guess is None else fitted(aam, view, [self._start(self.guess, view)])
+        found = [] if self.guess is None else from_shapes(aam, view, [self._start(self.guess, view)])
         hopeful = [each.pose for each in found if each.log_odds > -CLEAR_FIT]
         is_due = view.time - self.searched >= self.pause
         if is_due and (lookout.changes(view, hopeful).any() or self.searched < 0):
             self.searched, self.pause = view.time, min(self.pause * _GROWTH, _LONGEST_PAUSE)
             found += _search(aam, view, is_one)
-            self.size = max(found, key=lambda each: each.confidence).pose[3] if is_one else 0.0
+            self.size = max(found, key=lambda each: each.confidence).pose.size if is_one else 0.0
         elif is_due:
             self.pause = max(self.pause / _GROWTH, 0.5)
         if any(each.ok for each in found):
@@ -41,8 +41,8 @@ class Acquisition:
 
     def _start(self, guess: np.ndarray, view: View) -> np.ndarray:
         """Fitted to an empty floor again and again, a guess would shrink, swell or wander off."""
-        pose = view.body.poses(guess)
-        return moved(guess, pose, np.r_[pose[:2].clip(0, view.sides), pose[2], max(self.size, 1.0)])
+        (pose,) = view.body.poses(guess[None])
+        return view.body.moved(guess, pose.at(view.inside(pose.place))._replace(size=max(self.size, 1.0)))
 
 
 def _search(aam: AAM, view: View, is_one: bool) -> list[Sighting]:
@@ -52,5 +52,5 @@ def _search(aam: AAM, view: View, is_one: bool) -> list[Sighting]:
     if 1 < len(aam.detector.angles) < len(FULL_TURN) and not (is_one and found[0].ok):
         for size in np.geomspace(low, high, _SIZES).clip(SMALLEST).tolist():
             windows = best_windows(aam, view, size, all_tiles(view, size), FULL_TURN, [])
-            found += [each for each in fitted(aam, view, list(view.body.placed(windows))) if each.ok]
+            found += [each for each in from_poses(aam, view, windows) if each.ok]
     return found if is_one else [each for each in found if each.is_convincing(low, high)]

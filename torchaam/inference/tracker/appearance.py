@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from torchaam.inference.tracker.poses import as_complex, as_points, axis_of
+from torchaam.inference.tracker.poses import Pose, as_complex
 
 _SAMPLES = 96  # of a look
-_TAPS = 0.02 * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])  # around each, in object sizes, against noise
+_TAPS = 0.02 * np.array([[-1 - 1j], [-1 + 1j], [1 - 1j], [1 + 1j]])  # around each, in sizes, against noise
 _MEMORY = 500  # looks that the running means span: enough for an animal's many postures
 _YOUNG = 15  # so many looks show about half of an object's variance
 # A look has three cues: its pattern, its log brightness and its log size. The values are tuned.
@@ -19,6 +19,7 @@ _MOST_AGAINST = np.array([6.0, 2.0, 2.0])  # log odds: light, posture and distan
 _UNLIKE = 2.2  # times its own variation, by which the pattern of another object differs
 _STRANGERS = np.array([0.9, 0.3, 0.3])  # how two objects differ, until some have been seen together
 _TAILS = 8  # degrees of freedom of a Student's t
+_ALIKE = 0.6  # the correlation from which two silhouettes show the same thing
 _STEPS = np.linspace(-0.8, 0.8, 12)  # of a silhouette's grid, in object sizes
 _GRID = (_STEPS + 1j * _STEPS[:, None]).ravel()
 
@@ -34,11 +35,11 @@ class Appearance:
     @classmethod
     def of(cls, pixels: np.ndarray, points: np.ndarray, size: float) -> "Appearance":
         """One look at the object, from the pixels between its (P, 2) `points`."""
-        places = (_mixtures(len(points)) @ points)[:, None] + size * _TAPS
-        values = _read(pixels, places.reshape(-1, 2)).reshape(_SAMPLES, len(_TAPS), -1).mean(1)
-        values = np.broadcast_to(values, (_SAMPLES, 3)).ravel()  # a folder may mix grey and colour frames
-        brightness = math.log(np.abs(values).mean() + 1e-6)
-        return cls(np.r_[brightness, math.log(size), _standardised(values)].round(2), np.zeros(3))
+        places = as_complex(_mixtures(len(points)) @ points) + size * _TAPS
+        values = _read(pixels, places).sum(0, float) / len(_TAPS)
+        values = values.repeat(3) if values.ndim == 1 else values.ravel()  # a video may mix grey and colour
+        cues = [math.log(np.abs(values).sum() / len(values) + 1e-6), math.log(size)]
+        return cls(np.concatenate([cues, _standardised(values)]).round(2), np.zeros(3))
 
     def add(self, other: "Appearance") -> None:
         share = other.count / max(self.count + other.count, 1)
@@ -48,8 +49,8 @@ class Appearance:
 
     def gaps(self, other: "Appearance") -> np.ndarray:
         """(3,) squared differences, by cue."""
-        squares = np.square(self.mean - other.mean)
-        return np.array([squares[2:].mean(), squares[0], squares[1]])
+        gaps = self.mean - other.mean
+        return np.array([_mean_product(gaps[2:], gaps[2:]), gaps[0] ** 2, gaps[1] ** 2])
 
     def log_odds(self, other: "Appearance", between: np.ndarray | None) -> float:
         """That `other` is this object and not another, given the (3,) `gaps` that lie `between` objects.
@@ -76,9 +77,14 @@ class Appearance:
         return np.maximum(seen, _LEAST_CHANGE**2)
 
 
-def silhouette(pixels: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """A coarse picture of the object and its surroundings. The mean product of two is their correlation."""
-    return _standardised(_read(pixels, as_points(as_complex(pose) + axis_of(pose) * _GRID)).mean(1)).round(2)
+def silhouette(pixels: np.ndarray, pose: Pose) -> np.ndarray:
+    """A coarse picture of the object and its surroundings."""
+    values = _read(pixels, pose.place + pose.axis * _GRID).reshape(len(_GRID), -1).sum(1, float)
+    return _standardised(values).round(2)
+
+
+def are_alike(first: np.ndarray, second: np.ndarray) -> bool:  # silhouettes
+    return _mean_product(first, second) > _ALIKE
 
 
 @cache
@@ -90,11 +96,17 @@ def _mixtures(landmarks: int) -> np.ndarray:
     return 0.7 * weights + 0.3 / landmarks  # drawn inwards, off the outline
 
 
-def _read(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:  # (S, 2) -> (S, C)
-    x, y = places.round().clip(0, [pixels.shape[1] - 1, pixels.shape[0] - 1]).astype(int).T
-    return pixels[y, x].reshape(len(places), -1).astype(float)
+def _read(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:  # complex (...) -> (...) or (..., 3)
+    """The nearest pixels."""
+    rows, columns = np.rint(places.imag).astype(int), np.rint(places.real).astype(int)
+    index = np.ravel_multi_index((rows, columns), pixels.shape[:2], mode="clip")
+    return pixels.reshape(-1, *pixels.shape[2:])[index]
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    centred = values - values.mean()
-    return centred / (math.sqrt(np.square(centred).mean()) + 1e-9)
+    centred = values - values.sum() / len(values)
+    return centred / (math.sqrt(_mean_product(centred, centred)) + 1e-9)
+
+
+def _mean_product(first: np.ndarray, second: np.ndarray) -> float:
+    return float(first @ second) / len(first)

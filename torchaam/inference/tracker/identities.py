@@ -8,7 +8,9 @@ from itertools import combinations
 import numpy as np
 
 from torchaam.inference.tracker.returns import return_densities
-from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View
+from torchaam.inference.tracker.sightings import CLEAR_FIT, Sighting
+from torchaam.inference.tracker.tracks import Track
+from torchaam.inference.tracker.view import View
 
 # Lengths are in object sizes and times in frames. The values are tuned on benchmarks/behaviour.py.
 _SURE = 0.9  # the probability from which a newcomer is taken for a lost object

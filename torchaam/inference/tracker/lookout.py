@@ -12,10 +12,10 @@ from itertools import product
 import numpy as np
 import torch
 
-from torchaam.data.images import to_pixels
 from torchaam.inference.aam import AAM
 from torchaam.inference.scanning import SMALLEST, is_near
-from torchaam.inference.tracker.tracks import View
+from torchaam.inference.tracker.poses import Pose, as_points
+from torchaam.inference.tracker.view import View
 from torchaam.ops.devices import upload
 from torchaam.ops.precision import full_precision
 
@@ -64,7 +64,7 @@ class Lookout:
         """Let changes count where the objects were: one has been lost, and may be there."""
         self.covered = np.zeros_like(self.covered)
 
-    def changes(self, view: View, followed: Sequence[np.ndarray]) -> np.ndarray:
+    def changes(self, view: View, followed: Sequence[Pose]) -> np.ndarray:
         """The cells that differ from the last call, other than under the objects with these poses."""
         step = _step(view)
         fine = view.pixels[step // 2 :: step, step // 2 :: step]
@@ -74,7 +74,7 @@ class Lookout:
         y, x = (np.indices(thumbnail.shape) + 0.5) * step * _SAMPLES
         covered = np.zeros(thumbnail.shape, bool)
         for pose in followed:
-            covered |= np.hypot(x - pose[0], y - pose[1]) < _OWN * pose[3]
+            covered |= np.hypot(x - pose.x, y - pose.y) < _OWN * pose.size
         if thumbnail.shape != self.thumbnail.shape or view.time - self.refreshed >= _REFRESH:
             changed, self.refreshed = ~covered, view.time
             self.due, self.thumbnail = np.zeros(thumbnail.shape, int), thumbnail
@@ -88,7 +88,7 @@ class Lookout:
         return changed
 
     def scans(
-        self, view: View, followed: Sequence[np.ndarray], size: float, allowance: float
+        self, view: View, followed: Sequence[Pose], size: float, allowance: float
     ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
         """The sizes to scan at in this frame, each with the corners of its tiles."""
         size, income = max(size, SMALLEST), allowance * np.array([1, _OTHERS_SHARE])
@@ -115,27 +115,29 @@ def best_windows(
     size: float,
     corners: list[tuple[float, float]],
     angles: tuple[float, ...] | None,
-    followed: Sequence[np.ndarray],
-) -> np.ndarray:
-    """(W, 4) poses of the detector's best windows in these tiles, away from the `followed` poses."""
+    followed: Sequence[Pose],
+) -> list[Pose]:
+    """The detector's best windows in these tiles, away from the `followed` poses."""
     runner, detector = aam._current_runner(), aam.detector
     factor = 2 ** max(0, int(size // _SCANNED_SIZE).bit_length())
-    images = runner.pack([to_pixels(view.pixels, factor, runner.colour)])
+    images = runner.pack([view.shrunk(factor)])
     lattice = detector.lattice((1.0, 1.0), 1 / _TILE, 1 / _TILE, angles)
-    count, found = 1 if runner.is_deep else _WINDOWS, [np.zeros((0, 4))]
+    count = 1 if runner.is_deep else _WINDOWS
+    found: list[Pose] = []
     for corner in corners:
         place = upload(torch.tensor([[_TILE * size, *corner]], dtype=torch.float32) / factor, aam.device)
         with full_precision(aam.device):
             scores, windows = (each[0].cpu() for each in detector(images, lattice, place[:, 0], place[:, 1:]))
         windows = factor * windows[scores.topk(min(_SHORTLIST * (1 + len(followed)), len(scores))).indices]
-        poses = view.body.of_windows(windows.numpy().astype(float))
-        is_free = ((poses[:, :2] > 0) & (poses[:, :2] < view.sides)).all(1)
+        places, axes = view.body.of_windows(windows.numpy())
+        is_free = ((as_points(places) > 0) & (as_points(places) < view.sides)).all(1)
         for pose in followed:
-            is_free &= view.body.radii(pose, poses) > 1
-        windows = windows[torch.from_numpy(is_free)][:_SHORTLIST]
-        repeated = is_near(windows, windows, _APART).triu(1).any(0).numpy()
-        found.append(poses[is_free][:_SHORTLIST][~repeated][:count])
-    return np.concatenate(found)
+            is_free &= view.body.radii(pose, places) > 1
+        free = np.flatnonzero(is_free)[:_SHORTLIST]
+        repeated = is_near(windows[free], windows[free], _APART).triu(1).any(0).numpy()
+        best = free[~repeated][:count]
+        found += map(Pose.of, places[best].tolist(), axes[best].tolist())
+    return found
 
 
 def all_tiles(view: View, size: float) -> list[tuple[float, float]]:

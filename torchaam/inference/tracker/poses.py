@@ -1,70 +1,89 @@
-"""Poses as the tracker holds them: arrays of x, y, angle and size.
+"""Poses as the tracker holds them: a few Python floats each.
 
-The tracker's own sums are in NumPy, since each tensor operation on so few numbers would cost more than a fit.
+The tracker sums single numbers in Python and shapes in NumPy, with points as complex numbers. On so few
+values a tensor operation would cost as much as a stage of a fit.
 """
 
+import cmath
 import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _THINNEST = 0.25  # the least half width of a body, in sizes: landmarks often lie along its middle
 
 
+class Pose(NamedTuple):
+    x: float
+    y: float
+    angle: float  # clockwise, in radians
+    size: float
+
+    @classmethod
+    def of(cls, place: complex, axis: complex) -> "Pose":
+        return cls(place.real, place.imag, cmath.phase(axis), abs(axis))
+
+    @property
+    def place(self) -> complex:
+        return complex(self.x, self.y)
+
+    @property
+    def axis(self) -> complex:
+        """The factor that turns and scales as the pose does."""
+        return cmath.rect(self.size, self.angle)
+
+    def at(self, place: complex) -> "Pose":
+        return Pose(place.real, place.imag, self.angle, self.size)
+
+    def distance(self, other: "Pose") -> float:
+        return math.hypot(self.x - other.x, self.y - other.y)
+
+    def turn_from(self, other: "Pose") -> float:
+        """In radians, the short way round."""
+        return math.remainder(self.angle - other.angle, math.tau)
+
+
 def as_complex(points: np.ndarray) -> np.ndarray:  # (..., 2) -> (...)
-    """Of the first two values, which for a pose are its place."""
-    return np.ascontiguousarray(points[..., :2], float).view(complex)[..., 0]
+    return np.ascontiguousarray(points, float).view(complex)[..., 0]
 
 
 def as_points(numbers: np.ndarray) -> np.ndarray:  # (...) -> (..., 2)
     return np.ascontiguousarray(numbers)[..., None].view(float)
 
 
-def wrapped(angle: float) -> float:
-    """The same turn, the short way round."""
-    return math.remainder(angle, math.tau)
-
-
-def distance(first: np.ndarray, second: np.ndarray) -> float:  # (2,) or longer
-    return math.hypot(first[0] - second[0], first[1] - second[1])
-
-
-def axis_of(poses: np.ndarray) -> np.ndarray:  # (..., 4) -> (..., 1)
-    """The complex number that turns and scales as the pose does."""
-    return poses[..., 3:] * np.exp(1j * poses[..., 2:3])
-
-
-def moved(points: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """(..., P, 2): `points` (P, 2) carried from the pose `source` (4,) to `target` (..., 4)."""
-    own = (as_complex(points) - as_complex(source)) / axis_of(source)
-    return as_points(own * axis_of(target) + as_complex(target)[..., None])
-
-
 class Body:
     """The mean shape, about the middle of its outline: the landmarks' centroid may lie far to one end."""
 
     def __init__(self, mean: np.ndarray) -> None:  # (P, 2), centred
-        self._mean = as_complex(mean)
-        self._length = np.exp(0.5j * np.angle(np.square(self._mean).sum()))  # the long axis
-        level = as_points(self._mean / self._length)
-        self._middle = as_complex(level.min(0) + level.max(0)) / 2 * self._length
-        self._reach = np.maximum(np.ptp(level, axis=0) / 2, _THINNEST)
+        shape = as_complex(mean)
+        self._length = cmath.rect(1, cmath.phase(np.square(shape).sum()) / 2)  # the long axis
+        level = as_points(shape / self._length)
+        self._middle = complex(*(level.min(0) + level.max(0)) / 2) * self._length
+        self._reach = np.maximum(np.ptp(level, axis=0) / 2, _THINNEST).tolist()
+        self._shape = shape - self._middle
+        # The pose of least squares is linear in the points: these (P, 2) weights give its place and its axis.
+        to_axis = shape.conj() / np.vdot(shape, shape)
+        self._to_pose = np.stack([1 / len(shape) + to_axis * self._middle, to_axis], 1)
 
-    def poses(self, points: np.ndarray) -> np.ndarray:  # (..., P, 2) -> (..., 4)
+    def poses(self, points: np.ndarray) -> list[Pose]:  # (N, P, 2)
+        return [Pose.of(*row) for row in (as_complex(points) @ self._to_pose).tolist()]
+
+    def of_windows(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # (W, 4) -> (W,), (W,)
+        """The places and axes of poses in the form of `ops.similarity`."""
+        axes = as_complex(windows[:, :2])
+        return as_complex(windows[:, 2:]) + axes * self._middle, axes
+
+    def placed(self, poses: Iterable[Pose]) -> np.ndarray:  # (N, P, 2)
+        return as_points(np.array([self._shape * pose.axis + pose.place for pose in poses]))
+
+    def moved(self, points: np.ndarray, target: Pose) -> np.ndarray:  # (P, 2) -> (P, 2)
+        """The same shape, carried to another pose."""
         numbers = as_complex(points)
-        axis = (numbers * self._mean.conj()).sum(-1) / np.square(np.abs(self._mean)).sum()
-        middle = numbers.mean(-1) + axis * self._middle
-        return np.stack([middle.real, middle.imag, np.angle(axis), np.abs(axis)], -1)
+        place, axis = (numbers @ self._to_pose).tolist()
+        return as_points((numbers - place) * (target.axis / axis) + target.place)
 
-    def of_windows(self, windows: np.ndarray) -> np.ndarray:  # (W, 4) -> (W, 4)
-        """From poses in the form of `ops.similarity`."""
-        return self.poses(
-            as_points(self._mean * as_complex(windows)[:, None] + as_complex(windows[:, 2:])[:, None])
-        )
-
-    def placed(self, poses: np.ndarray) -> np.ndarray:  # (..., 4) -> (..., P, 2)
-        return as_points((self._mean - self._middle) * axis_of(poses) + as_complex(poses)[..., None])
-
-    def radii(self, pose: np.ndarray, places: np.ndarray) -> np.ndarray:  # (4,), (..., 2 or more) -> (...)
+    def radii(self, pose: Pose, places: complex | np.ndarray) -> Any:
         """How far `places` lie from the body's middle, where 1 is on the ellipse of its outline."""
-        own = (as_complex(places) - as_complex(pose)) / (axis_of(pose)[0] * self._length)
-        return np.hypot(own.real / self._reach[0], own.imag / self._reach[1])
+        own = (places - pose.place) / (pose.axis * self._length)
+        return ((own.real / self._reach[0]) ** 2 + (own.imag / self._reach[1]) ** 2) ** 0.5

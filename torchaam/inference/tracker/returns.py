@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from torchaam.inference.tracker.poses import distance
-from torchaam.inference.tracker.tracks import Track, View
+from torchaam.inference.tracker.poses import Pose
+from torchaam.inference.tracker.tracks import Track
+from torchaam.inference.tracker.view import View
 
 # Lengths are in object sizes. The values are tuned on benchmarks/behaviour.py.
 _SAME_PLACE, _WIDEST = 0.2, 6.0  # standard deviations of the place of a return
@@ -20,32 +21,33 @@ def return_densities(newcomer: Track, old: Track, view: View) -> np.ndarray:
 
     They are for three kinds of return: where it vanished, around where its motion has carried it, anywhere.
     """
-    motion, size = old.motion, old.motion.pose[3]
+    motion, size = old.motion, old.motion.pose.size
     time = max(newcomer.born, motion.time)
-    entry, vanished = newcomer.entry if time == newcomer.born else newcomer.motion.pose, motion.pose
-    way_in, way_out = _door(entry, -newcomer.motion.speed, view), _door(vanished, motion.speed, view)
+    pose = newcomer.entry if time == newcomer.born else newcomer.motion.pose
+    way_in, way_out = _door(pose, -newcomer.motion.velocity, view), _door(motion.pose, motion.velocity, view)
     # Comings over the edge are spread along a line, and the others over an area.
     if way_in is not None and way_out is not None:
         entry, vanished, dimensions, room = way_in, way_out, 1, 2 * sum(view.sides) / size
     else:
-        heading = 1 + _HEADING * math.cos(entry[2] - vanished[2])
+        heading = 1 + _HEADING * math.cos(pose.angle - motion.pose.angle)
+        entry, vanished = pose.place, motion.pose.place
         dimensions, room = 2, heading * math.prod(view.sides) / size**2
 
-    def density(place: np.ndarray, spread: float) -> float:
-        miss = distance(place, entry) / (size * spread)
+    def density(place: complex, spread: float) -> float:
+        miss = abs(place - entry) / (size * spread)
         return room * _PEAKS[dimensions] / spread**dimensions * (1 + miss**2 / 4) ** (-2 - dimensions / 2)
 
-    walked = math.hypot(*motion.speed[:2]) * (time - motion.time) / size
+    walked = abs(motion.velocity) * (time - motion.time) / size
     spread = min(math.hypot(_SAME_PLACE, motion.spread(time), _ROAMING * walked), _WIDEST)
-    ahead = motion.predicted(time)[:2].clip(0, view.sides)
+    ahead = view.inside(motion.predicted(time).place)
     return np.array([density(vanished, _SAME_PLACE), density(ahead, spread), 1.0])
 
 
-def _door(pose: np.ndarray, speed: np.ndarray, view: View) -> np.ndarray | None:
-    """(2,): where the object would cross the picture's edge at this speed, if that is near."""
-    place, way = pose[:2].clip(0, view.sides), speed[:2]
-    if way.any():
-        lapses = (np.where(way > 0, view.sides, 0) - place)[way != 0] / way[way != 0]
-        if distance(door := place + lapses.min() * way, place) < _DOORSTEP * pose[3]:
-            return door
-    return place if view.inset(place) < pose[3] else None
+def _door(pose: Pose, velocity: complex, view: View) -> complex | None:
+    """Where the object would cross the picture's edge at this velocity, if that is near."""
+    place = view.inside(pose.place)
+    axes = (place.real, velocity.real, view.width), (place.imag, velocity.imag, view.height)
+    lapses = [((side if speed > 0 else 0) - at) / speed for at, speed, side in axes if speed]
+    if lapses and abs(way := min(lapses) * velocity) < _DOORSTEP * pose.size:
+        return place + way
+    return place if view.inset(place) < pose.size else None

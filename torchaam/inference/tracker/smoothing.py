@@ -17,12 +17,13 @@ def smoothed(
 
     The pose goes first: all landmarks vouch for it, and their own jitter is still damped while it moves.
     """
-    old, new = as_complex(last), as_complex(points)
-    centred = old - old.mean()
-    carrying = centred * np.vdot(centred, new) / np.vdot(centred, centred) + new.mean() - old
-    old = old + carrying * _gain(np.abs(carrying).mean() / noise.mean())
-    return as_points(old + (new - old) * _gain(np.abs(new - old) / noise))
+    old, new, count = as_complex(last), as_complex(points), len(points)
+    centred = old - old.sum() / count
+    carrying = centred * (np.vdot(centred, new) / np.vdot(centred, centred)) + (new.sum() / count - old)
+    old = old + carrying * _gain(np.abs(carrying).sum() / noise.sum())
+    step = new - old
+    return as_points(old + step * _gain(np.abs(step) / noise))
 
 
 def _gain(steps: np.ndarray) -> np.ndarray:  # in units of noise
-    return 1 - (1 - _LEAST_GAIN) * np.exp(-np.square(steps))
+    return 1 - (1 - _LEAST_GAIN) * np.exp(-steps * steps)

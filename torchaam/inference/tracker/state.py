@@ -7,10 +7,10 @@ import numpy as np
 
 
 def as_json(value: Any) -> Any:
-    """From dataclasses, lists, arrays and plain values."""
+    """From dataclasses, named tuples, lists, arrays and plain values."""
     if is_dataclass(value):
         return {name: as_json(each) for name, each in vars(value).items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [as_json(each) for each in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
@@ -21,4 +21,6 @@ def from_json(kind: Any, value: Any) -> Any:
         return kind(**{each.name: from_json(each.type, value[each.name]) for each in fields(kind)})
     if get_origin(kind) is list:
         return [from_json(get_args(kind)[0], each) for each in value]
-    return np.array(value) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return kind(*value) if hasattr(kind, "_fields") else np.array(value)
+    return value

@@ -14,14 +14,17 @@ from torchaam.inference.tracker.acquisition import Acquisition
 from torchaam.inference.tracker.association import Association
 from torchaam.inference.tracker.identities import Roster
 from torchaam.inference.tracker.lookout import FULL_TURN, IDLE, SEEKING, WATCHING, Lookout, best_windows
-from torchaam.inference.tracker.poses import Body, distance, wrapped
-from torchaam.inference.tracker.reacquisition import nearby_starts, predicted_points
+from torchaam.inference.tracker.poses import Body, Pose
+from torchaam.inference.tracker.reacquisition import nearby_poses
 from torchaam.inference.tracker.result import TrackedFit, expected, tracked_fit
+from torchaam.inference.tracker.sightings import CLEAR_FIT, Sighting, from_poses, from_shapes, sightings_of
 from torchaam.inference.tracker.smoothing import SMOOTHING, smoothed
 from torchaam.inference.tracker.state import as_json, from_json
-from torchaam.inference.tracker.tracks import CLEAR_FIT, Sighting, Track, View, fitted, sightings_of
+from torchaam.inference.tracker.tracks import Track
+from torchaam.inference.tracker.view import View
 
 _PATIENCE = 25  # frames for which a doubtful first find is waited for
+_AT_ONCE = 12  # starts around a doubtful track
 _UPRIGHT = math.radians(35)  # an object that has been turned further may come back turned any way
 
 
@@ -53,6 +56,7 @@ class Tracker:
         self.aam, self.smoothing, self.instances = aam, smoothing, instances
         self._limit = int(instances) if is_count else None
         self._body = Body(aam.shape.mean.cpu().numpy().astype(float))
+        self._is_colour_model, self._is_slow = aam.cascade.colour, aam.cascade.encoder is not None
         self.reset()
 
     def reset(self) -> None:
@@ -84,8 +88,7 @@ class Tracker:
                 hold them where they last were.
         """
         colours = to_pixels(frame, colour=True)
-        pixels = to_pixels(colours, colour=self.aam.cascade.colour)
-        view = View(self._memory.time + 1, pixels, colours, self._body)
+        view = View(self._memory.time + 1, colours, self._is_colour_model, self._body)
         told = self._told(view, points, box, pinned)
         if self._limit and len(told) > self._limit:
             raise InputError(f"a tracker with instances={self.instances} was given {len(told)} objects")
@@ -108,7 +111,7 @@ class Tracker:
             pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))
         if has_start or not track:
             return sightings_of(self.aam.fit(images, box, points, pinned=pinned), view)
-        return sightings_of(self.aam.fit(images, points=predicted_points(track, view), pinned=pinned), view)
+        return sightings_of(self.aam.fit(images, points=track.predicted_points(view), pinned=pinned), view)
 
     def _was_mistaken(self) -> bool:
         """Whether the one object that the search chose never fitted clearly, and has long been lost."""
@@ -137,7 +140,7 @@ class Tracker:
                 sighting.points = smoothed(track.points, sighting.points, noise)
             others = (pose for other, pose in poses.items() if other is not track)
             track.correct(view, sighting, others)
-            memory.has_turned |= sighting.ok and abs(wrapped(sighting.pose[2])) > _UPRIGHT
+            memory.has_turned |= sighting.ok and abs(sighting.pose.angle) > _UPRIGHT
         for track in roster.tracks:
             if track not in matches and track.is_followed(view):
                 track.ride(view, poses.values())
@@ -152,28 +155,32 @@ class Tracker:
         self, view: View, sightings: list[Sighting], given: dict[Track, Sighting]
     ) -> tuple[dict[Track, Sighting], list[Sighting]]:
         """As `Association` has them, from fits at the predictions, then around them, and then anywhere."""
-        roster, is_slow = self._memory.roster, self.aam.cascade.encoder is not None
+        roster = self._memory.roster
         followed = [each for each in roster.tracks if each.is_followed(view) and each not in given]
         found = Association(followed, given, view, roster)
-        starts = [predicted_points(track, view) for track in found.tracks]
-        found.add(sightings + fitted(self.aam, view, starts))
-        starts = []
-        for track in found.tracks:
-            sighting = found.matches.get(track)
-            if not (track.is_tentative or (sighting and sighting.ok)):
-                starts += list(nearby_starts(track, view, sighting is not None, is_slow))
-        if starts:
-            found.add(fitted(self.aam, view, starts))
+        shapes = [each.predicted_points(view) for each in found.tracks]
+        found.add(sightings + from_shapes(self.aam, view, shapes))
+        self._look_nearby(view, found)
         known = [each.motion.pose for each in roster.numbered().values()]
-        sizes = sorted(pose[3] for pose in known or [each.pose for each in sightings])
-        if starts := self._far_starts(view, found, sizes[len(sizes) // 2]):
-            found.add(far := fitted(self.aam, view, starts))
+        sizes = sorted(pose.size for pose in known or [each.pose for each in sightings])
+        if starts := self._far_poses(view, found, sizes[len(sizes) // 2]):
+            found.add(far := from_poses(self.aam, view, starts))
             # An object that the model never fits well would otherwise not be found again.
             if not (roster.has_others or found.matches or (track := roster.numbered()[0]).is_real):
                 found.retrieve(track, far)
         return found.matches, [each for each in found.unknown if each.is_convincing(sizes[0], sizes[-1])]
 
-    def _far_starts(self, view: View, found: Association, size: float) -> list[np.ndarray]:
+    def _look_nearby(self, view: View, found: Association) -> None:
+        """Fit around the tracks that are in doubt, a few starts at a time, until they have an ok fit."""
+        left = {
+            each: nearby_poses(each, view.time, each in found.matches, self._is_slow)
+            for each in filter(found.is_in_doubt, found.tracks)
+        }
+        while starts := [pose for poses in left.values() for pose in poses[:_AT_ONCE]]:
+            found.add(from_poses(self.aam, view, starts))
+            left = {each: poses[_AT_ONCE:] for each, poses in left.items() if found.is_in_doubt(each)}
+
+    def _far_poses(self, view: View, found: Association, size: float) -> list[Pose]:
         memory, roster = self._memory, self._memory.roster
         if any(each not in found.matches and each.motion.time == view.time - 1 for each in roster.tracks):
             memory.lookout.uncover()
@@ -181,17 +188,17 @@ class Tracker:
         allowance = SEEKING if roster.is_seeking(found.matches) else calm
         taken = [each.pose for each in [*found.matches.values(), *found.unknown]]
         angles = FULL_TURN if memory.has_turned or len(self.aam.detector.angles) > 1 else None
-        starts: list[np.ndarray] = []
+        starts: list[Pose] = []
         for own, tiles in memory.lookout.scans(view, taken, size, allowance):
             if tiles:
-                starts += list(view.body.placed(best_windows(self.aam, view, own, tiles, angles, taken)))
+                starts += best_windows(self.aam, view, own, tiles, angles, taken)
         return starts
 
     def _seat(self, number: int, sighting: Sighting, view: View) -> Track:
         """The track of this number, on the object that the user points out. No other track stays on that."""
         roster = self._memory.roster
         for track in list(roster.tracks):
-            is_there = distance(track.motion.predicted(view.time), sighting.pose) < sighting.pose[3] / 2
+            is_there = sighting.pose.distance(track.motion.predicted(view.time)) < sighting.pose.size / 2
             if track.number == number and is_there:
                 return track
             if track.number == number or (is_there and track.number is None):

@@ -1,89 +1,22 @@
-"""What the tracker knows: this frame, the fits in it, and the objects of earlier frames."""
+"""What the tracker remembers of one object."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat, starmap
-from typing import NamedTuple
 
 import numpy as np
 
-from torchaam.inference.aam import AAM
-from torchaam.inference.fit import Fit
 from torchaam.inference.tracker.appearance import Appearance, silhouette
 from torchaam.inference.tracker.motion import COVERED, PULLED, ROUGH, SHARP, Motion
-from torchaam.inference.tracker.poses import Body, distance
-from torchaam.model.confidence import OK
+from torchaam.inference.tracker.poses import Pose
+from torchaam.inference.tracker.sightings import CLEAR_FIT, Sighting
+from torchaam.inference.tracker.view import View
 
 # Lengths are in object sizes. The values are tuned on benchmarks/behaviour.py.
-CLEAR_FIT = 4.0  # the most log odds that one frame adds to a track's evidence, or takes from it
 _REAL = 3 * CLEAR_FIT  # the evidence from which a track is no mere glimpse of something like the object
 _VAGUE = 0.6  # the spread of a prediction, beyond which it no longer tells the object from its neighbours
 _GLANCE = 3  # frames between looks at an object, once it has been seen a few times
-_ODD_SIZE = 0.4  # the log of a size's ratio to those expected, from which only a clear fit counts
 _UNDER = 0.6  # from another, within which an unseen object is taken to be hidden by it
 _CLEAR = 1.2  # from all others, at which an object's pixels are its own
-
-
-class View(NamedTuple):
-    """One frame."""
-
-    time: int  # its number
-    pixels: np.ndarray  # as the model reads them
-    colours: np.ndarray  # in colour if it has any, which may tell objects apart
-    body: Body
-
-    @property
-    def sides(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[0]
-
-    def inset(self, place: np.ndarray) -> float:
-        """How far inside the picture's nearest edge it lies."""
-        return min(place[0], place[1], self.sides[0] - place[0], self.sides[1] - place[1])
-
-
-@dataclass(eq=False)
-class Sighting:
-    """One row of a `Fit`, on the CPU."""
-
-    points: np.ndarray  # (P, 2)
-    confidence: float
-    expected_error: np.ndarray  # (P,)
-    likelihood: np.ndarray  # (P,)
-    steps: np.ndarray  # (1 + stages, P, 2)
-    pose: np.ndarray  # (4,)
-    view: View
-
-    @cached_property
-    def appearance(self) -> Appearance:
-        look = Appearance.of(self.view.colours, self.points, self.pose[3])
-        look.count = int(self.view.inset(self.pose) > self.pose[3] / 2)
-        return look
-
-    @property
-    def ok(self) -> bool:
-        return self.confidence >= OK
-
-    @property
-    def log_odds(self) -> float:
-        return math.log((self.confidence + 1e-9) / (1 + 1e-9 - self.confidence))
-
-    def is_convincing(self, smallest: float, largest: float) -> bool:
-        """As a new object, where these sizes are expected. At other sizes, specks and shadows often pass."""
-        excess = math.log(max(smallest / self.pose[3], self.pose[3] / largest, 1))
-        return self.log_odds >= CLEAR_FIT * min(excess / _ODD_SIZE, 1) ** 2
-
-
-def fitted(aam: AAM, view: View, starts: list[np.ndarray]) -> list[Sighting]:  # (P, 2) each
-    return sightings_of(aam.fit([view.pixels], points=np.stack(starts)), view) if starts else []
-
-
-def sightings_of(fit: Fit, view: View) -> list[Sighting]:
-    columns = fit.points, fit.confidence, fit.expected_error, fit.likelihood, fit.steps
-    points, confidence, *others = (column.cpu().numpy().astype(float) for column in columns)
-    rows = zip(points, confidence.tolist(), *others, view.body.poses(points), repeat(view))
-    return list(starmap(Sighting, rows))
 
 
 @dataclass(eq=False)
@@ -92,7 +25,7 @@ class Track:
 
     number: int | None  # None while it is not reported: a bystander, or a newcomer that is not yet known
     born: int
-    entry: np.ndarray  # (4,): its pose then
+    entry: Pose  # its pose then
     motion: Motion
     points: np.ndarray  # (P, 2) at `motion.time`, as they were reported
     appearance: Appearance
@@ -121,12 +54,15 @@ class Track:
         if view.time - self.motion.time <= 1:
             return True
         pose = self.motion.predicted(view.time)
-        return view.inset(pose) > -pose[3] / 4 and self.motion.spread(view.time) < _VAGUE
+        return view.inset(pose.place) > -pose.size / 4 and self.motion.spread(view.time) < _VAGUE
 
-    def correct(self, view: View, sighting: Sighting, others: Iterable[np.ndarray]) -> None:
+    def predicted_points(self, view: View) -> np.ndarray:  # (P, 2)
+        return view.body.moved(self.points, self.motion.predicted(view.time))
+
+    def correct(self, view: View, sighting: Sighting, others: Iterable[Pose]) -> None:
         """Take in its sighting in this frame, where other objects have the poses `others`."""
         pose, self.points = sighting.pose, sighting.points
-        is_clear = all(distance(pose, other) > _CLEAR * pose[3] for other in others)
+        is_clear = all(pose.distance(other) > _CLEAR * pose.size for other in others)
         if is_clear:
             self.last_alone = view.time
         if view.time > self.motion.time:
@@ -141,13 +77,13 @@ class Track:
             if sighting.ok or not self.evidence:
                 self.silhouette = silhouette(view.colours, pose)
 
-    def ride(self, view: View, others: Iterable[np.ndarray]) -> None:
+    def ride(self, view: View, others: Iterable[Pose]) -> None:
         """With no sighting: if it has long been under one of the poses `others`, it goes where that goes."""
         if self.motion.spread(view.time) > _VAGUE / 2:
             pose = self.motion.predicted(view.time)
-            cover = min(others, key=lambda other: distance(pose, other), default=None)
-            if cover is not None and distance(pose, cover) < _UNDER * pose[3]:
-                self.motion.correct(view.time, np.r_[cover[:2], pose[2:]], COVERED)
+            cover = min(others, key=pose.distance, default=None)
+            if cover is not None and pose.distance(cover) < _UNDER * pose.size:
+                self.motion.correct(view.time, pose.at(cover.place), COVERED)
 
     def take_over(self, old: "Track") -> None:
         """Go on as the lost track that this one has turned out to be."""
