@@ -20,6 +20,10 @@ from .inference.tracker import Tracker as Tracker
 from .model.export import export_onnx as export_onnx
 from .model.overlay import overlay as overlay
 from .model.overlay import save_overlay as save_overlay
+from .pictures.aligner import Aligner as Aligner
+from .pictures.animation import save_animation as save_animation
+from .pictures.morphing import morph as morph
+from .pictures.picture import Picture as Picture
 from .training.crossvalidation import cross_validate as cross_validate
 from .training.train import train as train
 

@@ -10,11 +10,12 @@ import torch
 
 import torchaam
 from torchaam.cli.console import say
-from torchaam.cli.settings import check_number, check_word
+from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import boxes_for_objects
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.errors import InputError
+from torchaam.model.trained import TrainedModel
 
 # The settings that go to `load_dataset`, with their defaults.
 _LOADING = dict.fromkeys(
@@ -55,6 +56,18 @@ def dataset_of(config: dict[str, Any]) -> Dataset:
         data = torchaam.load_dataset(config["path"], **options)
     say(f"{_title(config)}: {len(data)} objects of {len(data.names)} landmarks")
     return data
+
+
+def in_model_order(data: Dataset, aam: TrainedModel, settings: Settings) -> Dataset:
+    if len(data.names) != len(aam.names):
+        raise InputError(
+            f"{settings.checkpoint} has {len(aam.names)} landmarks, but "
+            f"{settings.data['path'] or 'the demo set (there is no data.path)'} has {len(data.names)}"
+        )
+    if data.names == aam.names or sorted(data.names) != sorted(aam.names):
+        return data
+    order = [data.names.index(name) for name in aam.names]
+    return replace(data, points=data.points[:, order], names=list(aam.names))
 
 
 def _title(config: dict[str, Any]) -> str:

@@ -63,7 +63,7 @@ def from_boxes(aam: AAM, paths: list[Path], owners: np.ndarray, boxes: np.ndarra
     images = owners[own].tolist()
     fit = aam.fit([paths[image] for image in images], boxes[own], skip_unreadable=True)
     without = sorted(set(range(at.start, at.stop)).difference(images))
-    return _merged([_rows(images, fit), blank_rows(aam, without, "no box")])
+    return merged([_rows(images, fit), blank_rows(aam, without, "no box")])
 
 
 def from_search(aam: AAM, paths: list[Path], at: slice) -> Rows:
@@ -78,7 +78,7 @@ def from_detection(aam: AAM, paths: list[Path], min_size: float | None, at: slic
             parts.append(_rows([image] * len(fit), fit) if len(fit) else blank_rows(aam, [image], NOTHING))
         except InputError as error:
             parts.append(blank_rows(aam, [image], str(error)))
-    return _merged(parts)
+    return merged(parts)
 
 
 def _rows(images: Sequence[int], fit: Fit) -> Rows:
@@ -94,7 +94,7 @@ def blank_rows(aam: AAM, images: list[int], problem: str) -> Rows:
     return Rows(index, points, zeros[:, 0], points[..., 0], zeros, [problem] * len(images))
 
 
-def _merged(parts: list[Rows]) -> Rows:
+def merged(parts: list[Rows]) -> Rows:
     """All rows, in the order of their images."""
     columns = [torch.cat(column) for column in zip(*(part[:-1] for part in parts))]
     order, problems = columns[0].argsort(stable=True), [text for part in parts for text in part.problems]

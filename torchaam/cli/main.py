@@ -19,6 +19,7 @@ COMMANDS = {
     "evaluate": "score a model on labelled images",
     "predict": "fit a model to new images",
     "track": "follow an object through a video",
+    "pictures": "align, warp, average or morph images by their landmarks",
     "check": "draw a dataset's labels and rank the likely mistakes",
     "convert": "write annotations in another format",
     "export": "write a model as ONNX",

@@ -63,7 +63,9 @@ class Cropper(NamedTuple):
         """One crop per object, in order, decoded on all threads."""
         reach = box_sizes(boxes)[:, None] * self.margin * np.array([-1, -1, 1, 1])
         windows, factors = (boxes + reach).tolist(), (2**levels).tolist()
-        firsts = [row for row in range(len(images)) if row == 0 or not _same(images[row], images[row - 1])]
+        firsts = [
+            row for row in range(len(images)) if row == 0 or not same_image(images[row], images[row - 1])
+        ]
         runs = list(zip(firsts, [*firsts[1:], len(images)]))
 
         def work(span: slice) -> list[Crop]:
@@ -103,5 +105,5 @@ def problems_of(crops: Sequence[Crop], first: int = 0) -> dict[int, str]:
     return {row: each.problem for row, each in enumerate(crops, first) if each.problem}
 
 
-def _same(first: Any, second: Any) -> bool:
+def same_image(first: Any, second: Any) -> bool:
     return first is second or (not hasattr(first, "size") and type(first) is type(second) and first == second)

@@ -1,4 +1,4 @@
-"""The fixed tables that turn landmarks into sampling positions."""
+"""Triangles and tiles, which turn landmarks into sampling positions."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+
+_TOUCHING = 1e-6  # pixels; a pixel so near an edge belongs to both triangles, so that rounding leaves no gap
 
 
 def triangulate(
@@ -33,6 +35,35 @@ def triangulate(
     weights = np.column_stack([weights, 1 - weights.sum(1)])
     corners = mesh.simplices[triangles[mask]]
     return torch.from_numpy(mask), torch.from_numpy(corners).long(), torch.from_numpy(weights).float()
+
+
+def signed_areas(triangles: np.ndarray) -> np.ndarray:  # (T, 3, 2) -> (T,)
+    """A triangle's sign changes when it is folded over."""
+    return np.linalg.det(triangles[:, 1:] - triangles[:, :1]) / 2
+
+
+def affine_maps(target: np.ndarray, source: np.ndarray) -> np.ndarray:  # (T, 3, 2), (T, 3, K) -> (T, K, 3)
+    """The matrices that take (x, y, 1) at each corner of a `target` triangle to that corner's `source`."""
+    return np.linalg.solve(np.concatenate([target, np.ones_like(target[..., :1])], 2), source).mT
+
+
+def rasterise(triangles: np.ndarray, size: tuple[int, int]) -> np.ndarray:  # (T, 3, 2), height and width
+    """(H, W): the last triangle that holds each pixel's centre, or -1. None may have an area of 0.
+
+    Unlike scipy's search this takes triangles that overlap, and it fills whole rows at once.
+    """
+    owners = np.full(size, -1, np.int16)
+    lows = np.ceil(triangles.min(1) - _TOUCHING).clip(0, size[::-1]).astype(int)
+    highs = np.floor(triangles.max(1) + _TOUCHING + 1).clip(0, size[::-1]).astype(int)
+    edges = affine_maps(triangles, np.eye(3))  # each barycentric coordinate is 0 on one edge
+    edges /= np.linalg.norm(edges[..., :2], axis=2, keepdims=True)
+    for index, ((left, top), (right, bottom), (a, b, c)) in enumerate(zip(lows, highs, edges.mT)):
+        x, y = np.arange(left, right), np.arange(top, bottom)[:, None]
+        crossings = -(b * y + c + _TOUCHING) / np.where(a, a, 1)
+        first = crossings[:, a > 0].max(1, keepdims=True)
+        last = crossings[:, a < 0].min(1, keepdims=True)
+        owners[top:bottom, left:right][(x >= first) & (x <= last)] = index
+    return owners
 
 
 def tile(

@@ -34,11 +34,16 @@ def dot_radius(extent: float, landmarks: int, side: float) -> float:
     return min(0.12 * extent / max(landmarks, 40) ** 0.5, side / 130)
 
 
-def stretched(pixels: np.ndarray) -> np.ndarray:
-    """uint8, from (H, W) or (H, W, 3) `pixels` in any range. A few hot pixels do not darken the rest."""
+def tone_range(pixels: np.ndarray) -> tuple[float, float]:  # (H, W) or (H, W, 3)
+    """The values to show as black and as white. A few hot pixels do not darken the rest."""
     step = max(1, min(pixels.shape[:2]) // 200)
     low, high = np.percentile(pixels[::step, ::step].astype(float), [0.2, 99.8]).tolist()
-    low, high = (low, high) if high > low else (float(pixels.min()), float(pixels.max()))
+    return (low, high) if high > low else (float(pixels.min()), float(pixels.max()))
+
+
+def stretched(pixels: np.ndarray, tones: tuple[float, float] | None = None) -> np.ndarray:
+    """uint8, from (H, W) or (H, W, 3) `pixels` in any range, by their `tone_range` or the one given."""
+    low, high = tones or tone_range(pixels)
     return ((pixels.clip(low, high) - low) * (255 / (high - low or 1))).round().astype(np.uint8)
 
 

@@ -3,14 +3,13 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from torch import Tensor
 
 from torchaam.cli.console import is_first, progress_bar, say
-from torchaam.cli.datasets import dataset_of
+from torchaam.cli.datasets import dataset_of, in_model_order
 from torchaam.cli.fitting import DETECTION_COST, SEARCH_COST, model_cost
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results import newest_model, result_folder, save_settings, scoring
@@ -40,7 +39,7 @@ def run(settings: Settings) -> int:
     with result_folder(settings, *scoring.FILES, "evaluate.yaml") as folder:
         settings.checkpoint = settings.checkpoint or str(newest_model())
         aam = AAM.load(settings.checkpoint, own_device(settings.device))
-        data = scoring.with_scale(settings, _in_model_order(dataset_of(settings.data), aam, settings))
+        data = scoring.with_scale(settings, in_model_order(dataset_of(settings.data), aam, settings))
         scoring.check_measure(settings, data)
         settings.start = start = scoring.start_of(settings, data)
         measure_learning = _learning(settings, aam) if settings.learning_curve else None
@@ -60,18 +59,6 @@ def run(settings: Settings) -> int:
             replace_run(folder, RECORD, settings, checksums(folder, written))
             say(f"Open {folder / 'report.html'}")
     return 0
-
-
-def _in_model_order(data: Dataset, aam: AAM, settings: Settings) -> Dataset:
-    if len(data.names) != len(aam.names):
-        raise InputError(
-            f"{settings.checkpoint} has {len(aam.names)} landmarks, but "
-            f"{settings.data['path'] or 'the demo set (there is no data.path)'} has {len(data.names)}"
-        )
-    if data.names == aam.names or sorted(data.names) != sorted(aam.names):
-        return data
-    order = [data.names.index(name) for name in aam.names]
-    return replace(data, points=data.points[:, order], names=list(aam.names))
 
 
 def _learning(settings: Settings, aam: AAM) -> Callable[..., LearningCurve | None]:

@@ -18,11 +18,11 @@ from torchaam.configs.names import is_yaml
 from torchaam.errors import InputError
 
 _PATHS = {
-    *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts", "labels", "predictions"),
     *("data.path", "data.images", "data.boxes", "data.groups", "data.sliders"),
+    *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts", "labels", "predictions", "only"),
     "mm_per_pixel",  # or a number, which is then read from the text
 }
-_LISTS = ("data.path", "data.images")  # these may be written [a,b]
+_LISTS = ("data.path", "data.images", "only")  # these may be written [a,b]
 _ALIASES = {
     "backbone": "model.backbone",
     "mirror": "model.mirror",

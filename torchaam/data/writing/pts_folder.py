@@ -23,7 +23,7 @@ def pts_files(
     """The text of each file to write, and the earlier files that would read as further objects."""
     paths = list(dict.fromkeys(map(str, dataset.paths)))
     # Images on different drives have no common folder, so the drive's letter becomes one.
-    images = [_without_root(name) for name in relative_names(paths)]
+    images = [without_root(name) for name in relative_names(paths)]
     namesakes = Counter(image_stem(image).casefold() for image in images)
     stems = {  # a.jpg beside a.png keeps its extension
         path: image_stem(image) if namesakes[image_stem(image).casefold()] == 1 else image
@@ -74,7 +74,7 @@ def _is_as_written(file: Path, index: dict[str, pts.Entry]) -> bool:
     return file.name in index and index[file.name].checksum == zlib.crc32(file.read_bytes())
 
 
-def _without_root(name: str) -> str:
+def without_root(name: str) -> str:
     drive, rest = os.path.splitdrive(name)
     return (drive.replace(":", "") + rest).lstrip("/")
 

@@ -1,0 +1,1 @@
+"""Images aligned, warped, averaged and morphed by their landmarks."""
