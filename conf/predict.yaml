@@ -8,6 +8,7 @@ columns: numbers  # or names: title the columns of predictions.csv by landmark
 overlays: false  # draw the fits on their images
 morphometrics: false  # add Procrustes coordinates, centroid size and shape scores
 mm_per_pixel: null  # a number, a CSV of image,mm_per_pixel, or a .tps file; by default a DICOM's pixel spacing
+measurements: null  # a YAML file of distances, angles, ratios and areas, which become columns
 out: null  # a folder; by default a new one in runs/
 overwrite: false  # replace earlier results in out
 resume: false  # finish the run that was interrupted in out

@@ -8,6 +8,8 @@ fill: 10  # the longest gap, in frames, that is filled from both sides; 0 fills 
 square_pixels: true  # stretch frames whose pixels are not square, as a player does
 format: csv  # deeplabcut also writes predictions.deeplabcut.csv
 columns: numbers  # or names: title the columns of predictions.csv by landmark
+mm_per_pixel: null  # a number, or a CSV of video,mm_per_pixel; by default a DICOM's pixel spacing
+measurements: null  # a YAML file of distances, angles, ratios and areas, which become columns
 overlays: false  # also write overlay.mp4
 plot: true  # draw the paths and likelihoods in tracks.png
 out: null  # a folder; by default a new one in runs/

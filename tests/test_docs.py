@@ -24,7 +24,7 @@ SAMPLES = 200  # in each training, in place of thousands: the examples must run,
 
 
 def examples(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    return re.findall(r"^```(python|sh|yaml)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +63,8 @@ def test_the_examples_run(page, files, faces, tmp_path, monkeypatch):
     monkeypatch.setattr("webbrowser.open", lambda address: None)
     names = {}
     for language, code in examples(page):
+        if language == "yaml" and (named := re.match(r"# (\S+\.yaml)\n", code)):
+            Path(named[1]).write_text(code, "utf-8")
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         for line in re.split(r"\n|&& ", code) if language == "sh" else []:

@@ -9,6 +9,7 @@ from .data.writing import csv_rows as csv_rows
 from .data.writing import write_dataset as write_dataset
 from .errors import InputError as InputError
 from .evaluation.basis import basis_images as basis_images
+from .evaluation.measurements import Measurements as Measurements
 from .evaluation.metrics import score as score
 from .evaluation.morphometrics import morphometrics as morphometrics
 from .evaluation.report import write_report as write_report

@@ -4,18 +4,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import torchaam
 from tests.cli.support import interrupt, metrics_of, points_of, rows_of
-from torchaam.data.scales import given_scales
+from torchaam.data.scales import spacings
 
-PATHS, UNKNOWN = [Path("/set/a.png"), Path("/set/b.png")], np.full(2, np.nan)
+PATHS = [Path("/set/a.png"), Path("/set/b.png")]
 
 
 def assert_sizes(rows, scales):
-    points = points_of(rows).double().numpy()
+    spacing = np.reshape(scales, (len(rows), -1))  # one number each, or across and down
+    points = points_of(rows).double().numpy() * spacing[:, None]
     sizes = np.sqrt(((points - points.mean(1, keepdims=True)) ** 2).sum((1, 2)))
-    for title, expected in (("mm_per_pixel", scales), ("centroid_size_mm", sizes * scales)):
+    square = np.where(np.ptp(spacing, 1) == 0, spacing[:, 0], np.nan)
+    for title, expected in (("mm_per_pixel", square), ("centroid_size_mm", sizes)):
         np.testing.assert_allclose([float(row[title] or "nan") for row in rows], expected, rtol=1e-4)
 
 
@@ -47,7 +50,7 @@ def test_dicom_files_bring_their_own_unless_one_is_given(predict, test_faces):
     for name, spacing in (("a.dcm", [0.2, 0.2]), ("b", [0.3, 0.3]), ("c.dcm", [0.2, 0.4])):
         saved(tagged(test_faces.pixels[0], PixelSpacing=spacing), f"scans/{name}")
     assert predict("images=scans") == predict("images=scans", "mm_per_pixel=2", "out=given") == 0
-    assert_sizes(rows_of("out"), [0.2, 0.3, np.nan])
+    assert_sizes(rows_of("out"), [[0.2, 0.2], [0.3, 0.3], [0.4, 0.2]])
     assert_sizes(rows_of("given"), [2, 2, 2])
 
 
@@ -70,14 +73,21 @@ def test_evaluate_gives_millimetres_and_the_shares_within_them(evaluate, boxes, 
 )
 def test_an_image_that_a_file_leaves_out_keeps_its_own_scale_or_is_named(name, text, caplog):
     Path(name).write_text(text)
-    assert given_scales(name, PATHS, np.array([1, 2])).tolist() == [0.005, 2] and not caplog.text
-    assert np.isnan(given_scales(name, PATHS, UNKNOWN)[1]) and "b.png: no scale" in caplog.text
+    known = torch.tensor([[1, 1], [2, 3]])
+    assert spacings(name, PATHS, known).tolist() == [[0.005, 0.005], [2, 3]] and not caplog.text
+    assert spacings(name, PATHS)[1].isnan().all() and "b.png: no scale" in caplog.text
+
+
+def test_a_table_may_give_both_directions_and_name_a_whole_stack():
+    Path("s.csv").write_text("image,mm_per_pixel_y,mm_per_pixel_x\ns.tif,1,2\ns#page2.tif,3,4\n")
+    pages = [Path(f"/set/s#page{page}.tif") for page in (1, 2, 3)]
+    assert spacings("s.csv", pages).tolist() == [[2, 1], [4, 3], [2, 1]]
 
 
 @pytest.mark.parametrize("value", ["0", "-1", "nan", "inf", "0,005", "0.2mm", True, [1]])
 def test_a_wrong_number_is_refused(value):
     with pytest.raises(torchaam.InputError, match="must be a number above 0"):
-        given_scales(value, PATHS, UNKNOWN)
+        spacings(value, PATHS)
 
 
 @pytest.mark.parametrize(
@@ -85,11 +95,11 @@ def test_a_wrong_number_is_refused(value):
     [
         ("a.png,0", "line 2: 0 is not a scale"),
         ("a.png,1\na.png,2", "line 3: 'a.png' already has the scale 1"),
-        ("c.png,1", "none of the images"),
+        ("c.png,1", "no scale to any of the images"),
         ("a.png,big", "line 2"),
     ],
 )
 def test_a_wrong_table_is_refused(rows, words):
     Path("s.csv").write_text(f"image,mm_per_pixel\n{rows}")
     with pytest.raises(torchaam.InputError, match=words):
-        given_scales("s.csv", PATHS, UNKNOWN)
+        spacings("s.csv", PATHS)

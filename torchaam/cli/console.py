@@ -17,11 +17,13 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
+def figure_text(value: Any) -> str:
+    return "none" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
 def say_figures(figures: dict[str, dict[str, Any]]) -> None:
     for name, figure in figures.items():
-        value = figure["value"]
-        text = "none" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-        say(f"  {name:<19}{text:>9} {figure['unit']}")
+        say(f"  {name:<19}{figure_text(figure['value']):>9} {figure['unit']}")
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from torch import Tensor
 from torchaam.errors import InputError
 
 
-def as_numbers(name: str, values: Any) -> np.ndarray:
-    """A float32 copy of `values`, on the host. `name` is the argument's, for the message."""
+def as_numbers(name: str, values: Any, dtype: type = np.float32) -> np.ndarray:
+    """A copy of `values`, on the host. `name` is the argument's, for the message."""
     try:
-        return np.array(_on_host(values), np.float32)
+        return np.array(_on_host(values), dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numbers, as many for each object ({error})") from None
 

@@ -40,6 +40,7 @@ class Dataset:
     lines: list[list[int]] = field(default_factory=list)  # pairs of landmarks that pictures join
     hidden: Tensor | None = None  # (N, P) bool: the point is labelled, but marked as not to be seen
     curves: list[list[int]] = field(default_factory=list)  # the landmarks of each curve, from end to end
+    spacing: Tensor | None = None  # (N, 2) millimetres across and down a pixel, where it is not square
     _before: "_Landmarks | None" = field(default=None, repr=False, compare=False)  # see `__post_init__`
 
     def __post_init__(self) -> None:
@@ -130,16 +131,26 @@ class Dataset:
         """One image per object, as `AAM.fit` takes them."""
         return self.paths if self.pixels is None else self.pixels
 
-    def per_object(self, name: str) -> list[Any] | None:
-        """`sources` or `extras`, unless `dataclasses.replace` has since changed the number of objects."""
+    @property
+    def pixel_size(self) -> Tensor | None:
+        """(N, 2) millimetres across and down, from `scale` or else `spacing`; None if there is neither."""
+        spacing = self.per_object("spacing")
+        if self.scale is None:
+            return spacing
+        square = self.scale[:, None].expand(-1, 2)
+        return square if spacing is None else square.where(~square.isnan(), spacing)
+
+    def per_object(self, name: str) -> Any:
+        """An optional column, unless `dataclasses.replace` has since changed the number of objects."""
         column = getattr(self, name)
         return column if column is not None and len(column) == len(self) else None
 
     def subset(self, indices: Sequence[int] | Tensor) -> "Dataset":
         rows = [int(index) for index in indices]
         changes: dict[str, Any] = {}
-        for name in ("paths", "points", "boxes", "scale", "groups", "pixels", "hidden", "sources", "extras"):
-            column = self.per_object(name) if name in ("sources", "extras") else getattr(self, name)
+        loaded = "sources", "extras", "spacing"
+        for name in ("paths", "points", "boxes", "scale", "groups", "pixels", "hidden", *loaded):
+            column = self.per_object(name) if name in loaded else getattr(self, name)
             changes[name] = None
             if column is not None:
                 changes[name] = column[rows] if isinstance(column, Tensor) else [column[row] for row in rows]

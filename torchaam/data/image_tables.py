@@ -26,7 +26,10 @@ def read_column(
 def by_image(
     rows: Iterable[tuple[str, str, Value]], paths: Sequence[Path], conflict: str, findings: Findings
 ) -> dict[Path, Value]:
-    """The values of those `paths` that the rows name. `conflict` is what to say of an image with two."""
+    """The values of those `paths` that the rows name.
+
+    `conflict` is what to say of an image with two values. Any braces in it take the first.
+    """
     rows, unique = list(rows), list(dict.fromkeys(paths))
     matches = match_names([name for _, name, _ in rows], unique)
     values: dict[Path, Value] = {}
@@ -35,5 +38,5 @@ def by_image(
         if len(found) > 1:
             findings.problems.append(f"{where}: {name!r} could be {some(found)}")
         elif found and values.setdefault(found[0], value) != value:
-            findings.problems.append(f"{where}: {name!r} {conflict} {values[found[0]]!r}")
+            findings.problems.append(f"{where}: {name!r} {conflict.format(values[found[0]])}")
     return values

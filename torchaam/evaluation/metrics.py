@@ -83,14 +83,19 @@ def score(
     if not 0 < threshold < math.inf:
         raise InputError(f"threshold must be a positive number of per cent, not {threshold}.")
     truth = data.points.cpu().double()
-    distances = point_distances(torch.as_tensor(predicted).detach().cpu().double(), truth)
+    predicted = torch.as_tensor(predicted).detach().cpu().double()
+    distances = point_distances(predicted, truth)
     relative = 100 * distances / normalising_length(truth, normalise, data.names)[:, None]
     counted = relative[:, ME17] if normalise == "me17" else relative
     pair = _landmark_pair(normalise, data.names)
     length = (
         "box diagonal" if pair is None else f"distance from {data.names[pair[0]]} to {data.names[pair[1]]}"
     )
-    millimetres = distances * (math.nan if data.scale is None else data.scale.cpu()[:, None])
+    spacing = data.pixel_size
+    if spacing is None:
+        millimetres = distances * math.nan
+    else:
+        millimetres = point_distances(*(points * spacing.cpu()[:, None] for points in (predicted, truth)))
     return Scores(
         distances=distances,
         mean_error=mean_error(counted),

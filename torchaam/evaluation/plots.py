@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
+from torchaam.evaluation.measurements import Agreement
 from torchaam.evaluation.metrics import Scores, cumulative_curve
 from torchaam.model.confidence import OK
 from torchaam.viz.sheets import Sheet, plain
@@ -108,6 +109,21 @@ def expected_plot(expected: Tensor, errors: Tensor, ok: Tensor) -> Sheet:  # (N,
     return figure
 
 
+def bland_altman(agreement: Agreement, ok: Tensor) -> Sheet:  # (N,)
+    """Each object's difference against its mean, with the bias and the limits of agreement."""
+    unit, summary = agreement.unit_text, agreement.summary()
+    figure, axes = _chart(f"Mean of fit and label ({unit})", f"Fit − label ({unit})", (4.2, 3.0))
+    axes.set_position((0.17, 0.16, 0.8, 0.75))
+    _scatter(axes, agreement.means, agreement.differences, ok)
+    axes.axhline(0, color=GREY, lw=1, zorder=1)
+    for name, style in (("bias", "-"), ("lower_limit", "--"), ("upper_limit", "--")):
+        if summary[name]["value"] is not None:
+            axes.axhline(summary[name]["value"], color=INK, lw=1, ls=style)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.margins(y=0.1)
+    return figure
+
+
 def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
     for rows, colour, name in ((ok, BLUE, "ok"), (~ok, RED, "not ok")):
         if rows.any():
@@ -116,8 +132,8 @@ def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
     axes.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
 
 
-def _chart(x_label: str, y_label: str) -> tuple[Sheet, Axes]:
-    figure = Sheet((5.4, 3.7), dpi=150)
+def _chart(x_label: str, y_label: str, inches: tuple[float, float] = (5.4, 3.7)) -> tuple[Sheet, Axes]:
+    figure = Sheet(inches, dpi=150)
     axes = figure.add_axes((0.115, 0.135, 0.855, 0.79))
     axes.set_xlabel(plain(x_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)
     axes.set_ylabel(plain(y_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)

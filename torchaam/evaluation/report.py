@@ -13,6 +13,7 @@ from torchaam.evaluation import plots
 from torchaam.evaluation.basis import basis_panels, has_basis
 from torchaam.evaluation.fits import STARTS
 from torchaam.evaluation.learning import LearningCurve
+from torchaam.evaluation.measurements import Agreement
 from torchaam.evaluation.metrics import HEADLINES, Scores, landmark_error, ok_figures, score
 from torchaam.evaluation.pages import render, write_files
 from torchaam.inference.aam import AAM
@@ -24,6 +25,7 @@ from torchaam.viz.sheets import panel_sheet
 from torchaam.viz.style import DOUBTFUL, GOOD, LABEL, are_unlikely
 
 _SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
+_PLOTTED = 30  # measurements that get a plot, each of which takes a tenth of a second
 _STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this
 _TITLES = {
     "auc": "Area under the curve",
@@ -61,13 +63,17 @@ def write_report(
     start: str | None = None,
     boxed: Fitted | None = None,
     learning: LearningCurve | None = None,
+    agreement: Mapping[str, Agreement] | None = None,
 ) -> list[Path]:
-    """Write report.html, curve.png and overlays.png. A `CrossValidation` brings the last three arguments.
+    """Write report.html, curve.png and overlays.png.
+
+    A `CrossValidation` brings `start`, `boxed` and `learning`.
 
     Args:
         extra: further figures, as `Scores.summary` gives them.
         start: where the fits started, one of `STARTS`.
         boxed: the fits from boxes, to be shown beside those of a search.
+        agreement: from `Measurements.agreement`.
     """
     start, boxed = getattr(fitted, "start", start), getattr(fitted, "boxed", boxed)
     learning = getattr(fitted, "learning", learning)
@@ -94,7 +100,7 @@ def write_report(
         name: {"title": _TITLES.get(name, name.replace("_", " ").capitalize()), **figure}
         for name, figure in {**scores.summary(), **(extra or {})}.items()
     }
-    failed = scores.mean_error > scores.threshold
+    failed, measured = scores.mean_error > scores.threshold, list((agreement or {}).values())
     linear = [
         (number, isinstance(stage.extractor.feature, Intensity), stage)
         for number, stage in enumerate(aam.cascade.stages, 1)
@@ -117,6 +123,8 @@ def write_report(
         sampled=stages.shape[1],
         landmarks=_landmark_rows(data, scores),
         examples=examples,
+        measurements=[(each.name, each.unit_text, each.summary()) for each in measured],
+        agreement_plots=[(each.name, plots.bland_altman(each, ok).png()) for each in measured[:_PLOTTED]],
         not_ok=int((~ok).sum()),
         failed=int(failed.sum()),
         caught=int((failed & ~ok).sum()),

@@ -135,3 +135,8 @@ def item(**values):
 )
 def test_pixel_spacing(tmp_path, values, scale):
     assert read_header(saved(tagged(**values), tmp_path / "a.dcm")).scale == pytest.approx(scale)
+
+
+@pytest.mark.parametrize(("stored", "spacing"), [([0.1, 0.2], (0.2, 0.1)), ([0.1, 0], None)])
+def test_dicom_gives_the_spacing_down_before_that_across(tmp_path, stored, spacing):
+    assert read_header(saved(tagged(PixelSpacing=stored), tmp_path / "a.dcm")).spacing == spacing

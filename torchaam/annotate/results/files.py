@@ -18,6 +18,7 @@ from torchaam.data.formats import sliders
 from torchaam.data.formats.curves import sliders_of
 from torchaam.data.formats.record import LIKELY
 from torchaam.data.formats.text import write_text
+from torchaam.data.scales import in_square_pixels, with_spacing
 from torchaam.data.writing import WRITE_FORMATS, write_dataset
 from torchaam.data.writing.deeplabcut import table_lines
 from torchaam.evaluation.morphometrics import morphometrics
@@ -55,17 +56,17 @@ def write_results(order: Order, model: Model, progress: Callable[[str, int, int]
 
 
 def _write_annotations(rows: list[Row], order: Order, model: Model, stem: Path, has_fits: bool) -> list[Path]:
-    items, points, errors, likelihood, confidence, scale, problems = map(list, zip(*rows))
-    scheme, scales, errors_px = order.scheme, torch.tensor(scale), torch.from_numpy(np.stack(errors))
+    items, points, errors, likelihood, confidence, pairs, problems = map(list, zip(*rows))
+    scheme, spacing, errors_px = order.scheme, torch.tensor(pairs), torch.from_numpy(np.stack(errors))
     data = Dataset(
         [Path(item.path) for item in items],
         torch.from_numpy(np.stack(points)).float(),
         scheme.names,
-        scale=None if scales.isnan().all() else scales,
         lines=scheme.line_indices(scheme.ids),
         hidden=torch.from_numpy(np.stack(likelihood) < LIKELY),
         curves=scheme.curve_indices(scheme.ids),
     )
+    data = with_spacing(data, spacing)
     quality, further = dict[str, Any](), dict[str, Any]()  # for every format, and for the CSV alone
     if has_fits:
         quality = {"confidence": confidence, "ok": [int(each >= OK) for each in confidence]}
@@ -74,9 +75,8 @@ def _write_annotations(rows: list[Row], order: Order, model: Model, stem: Path, 
         further |= {"likelihood_": np.stack(likelihood)}
     if order.measures:  # a checkpoint may have a landmark that the project has removed; -1 takes the padding
         places = [scheme.ids.index(each) if each in scheme.ids else -1 for each in model.ids]
-        further |= morphometrics(
-            model.aam, F.pad(data.points, (0, 0, 0, 1), value=np.nan)[:, places], data.scale
-        )
+        shapes = F.pad(in_square_pixels(data.points, spacing), (0, 0, 0, 1), value=np.nan)[:, places]
+        further |= morphometrics(model.aam, shapes, None if data.pixel_size is None else spacing[:, 0])
     files = []
     for format in (name for name in WRITE_FORMATS if name == "csv" or name in order.formats):
         files.append(stem.with_name("pts") if format == "pts" else stem.with_suffix(WRITE_FORMATS[format]))

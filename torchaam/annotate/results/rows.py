@@ -25,7 +25,7 @@ class Row(NamedTuple):
     expected_error: np.ndarray  # (P,)
     likelihood: np.ndarray  # (P,); a person's point has 1, or 0 if it is hidden
     confidence: float
-    scale: float
+    spacing: tuple[float, float]  # millimetres per pixel, across and down
     problem: str = ""
 
 
@@ -43,12 +43,19 @@ def rows_of(order: Order, model: Model, progress: Callable[[str, int, int], None
         in_batch = {path: [found[row]] for row, path in enumerate(plain) if row not in batch.problems}
         for item in items:
             try:
-                scale = item.scale or read_header(item.path).scale or order.scheme.scale or np.nan
+                spacing = _spacing(item, order.scheme)
                 objects = in_batch.get(item.path) or _objects(item, model, order.scheme)
             except InputError as error:
-                yield _row(item, Found(Shape(), 0.0, {}), order.scheme, np.nan)._replace(problem=str(error))
+                yield _row(item, Found(Shape(), 0.0, {}), order.scheme)._replace(problem=str(error))
             else:
-                yield from (_row(item, each, order.scheme, scale) for each in objects)
+                yield from (_row(item, each, order.scheme, spacing) for each in objects)
+
+
+def _spacing(item: Item, scheme: Scheme) -> tuple[float, float]:
+    """The image's own ruler comes first, then its file's spacing, then the project's ruler."""
+    of_file = None if item.scale else read_header(item.path).spacing
+    scale = item.scale or scheme.scale or np.nan
+    return of_file or (scale, scale)
 
 
 def _objects(item: Item, model: Model, scheme: Scheme) -> Sequence[Found]:
@@ -79,11 +86,11 @@ def _found(fit: Fit, model: Model) -> list[Found]:
     ]
 
 
-def _row(item: Item, found: Found, scheme: Scheme, scale: float) -> Row:
+def _row(item: Item, found: Found, scheme: Scheme, spacing: tuple[float, float] = (np.nan, np.nan)) -> Row:
     table = evened(found.shape, scheme).rows(scheme.ids)
     is_own = table[:, MARK] >= PLACED
     likelihood = np.where(
         is_own, table[:, MARK] == PLACED, [found.likelihood.get(each, 0.0) for each in scheme.ids]
     )
     errors = np.where(is_own & ~np.isnan(table[:, 0]), 0, table[:, ERROR])
-    return Row(item, table[:, XY], errors, likelihood, found.confidence, scale)
+    return Row(item, table[:, XY], errors, likelihood, found.confidence, spacing)

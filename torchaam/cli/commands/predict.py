@@ -18,6 +18,7 @@ from torchaam.cli.fitting import NOTHING, Rows
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results import save_text
 from torchaam.cli.results.journal import Step
+from torchaam.cli.results.measuring import Measuring, measurements_of
 from torchaam.cli.results.predictions import (
     COLUMNS,
     LIKELIHOOD,
@@ -33,10 +34,9 @@ from torchaam.data.boxes import match_boxes
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats import sliders
 from torchaam.data.formats.curves import sliders_of
-from torchaam.data.formats.plain_csv import SCALE_COLUMN
 from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names
-from torchaam.data.scales import dicom_scales, given_scales
+from torchaam.data.scales import dicom_spacings, in_square_pixels, spacings, with_spacing
 from torchaam.data.writing import CONVERT_FORMATS, WRITE_FORMATS, image_folder, write_dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.morphometrics import centroid_sizes, morphometrics
@@ -91,15 +91,19 @@ class _Job:
         self.names, self.sizes = relative_names(self.paths), file_sizes(self.paths)
         self.image_folder = image_folder(self.paths, folder)
         self.boxes = match_boxes(settings.boxes, self.paths) if settings.boxes else ()
-        self.scales = _scales(settings, self.paths)
+        measurements = measurements_of(settings, self.aam.names)
+        self.spacing = spacings(settings.mm_per_pixel, self.paths, dicom_spacings(self.paths))
+        self.measuring = Measuring(self.aam, self.spacing, measurements)
 
     def identity(self) -> dict[str, Any]:
         inputs = {
             "the images": [self.image_folder, self.names, self.sizes],
             "the boxes": [zlib.crc32(array.tobytes()) for array in self.boxes],
-            "the scales": None if self.scales is None else zlib.crc32(self.scales.numpy().tobytes()),
+            **self.measuring.identity(),
         }
-        return identity_of(self.settings, self.aam.device, inputs, free=("images", "boxes", "mm_per_pixel"))
+        return identity_of(
+            self.settings, self.aam.device, inputs, free=("images", "boxes", *Measuring.SETTINGS)
+        )
 
     def fitted(self, start: int) -> Iterator[Rows]:
         """The rows of each batch, from the image `start` on."""
@@ -122,12 +126,16 @@ class _Job:
         names = [self.names[image] for image in images]
         columns = quality_columns(rows.confidence, rows.expected_error)
         columns["problem"] = rows.problems
+        last, shapes = {LIKELIHOOD: rows.likelihood}, rows.points
+        if self.spacing is not None:
+            spacing = self.spacing[rows.image]
+            shapes = in_square_pixels(shapes, spacing)
+            last |= self.measuring.scales(rows.image) | {
+                "centroid_size_mm": centroid_sizes(shapes) * spacing[:, 0]
+            }
         if self.settings.morphometrics:
-            columns |= morphometrics(self.aam, rows.points)
-        last = {LIKELIHOOD: rows.likelihood}
-        if self.scales is not None:
-            scale = self.scales[rows.image]
-            last |= {SCALE_COLUMN: scale, "centroid_size_mm": centroid_sizes(rows.points) * scale}
+            columns |= morphometrics(self.aam, shapes)
+        last |= self.measuring.measured(rows.image, rows)
         drawn = self._draw(rows, columns["ok"].bool(), work) if self.settings.overlays else []
         failed, doubtful = {}, {}
         for name, ok, problem in zip(names, columns["ok"].tolist(), rows.problems):
@@ -187,8 +195,9 @@ class _Job:
         with results.open_rows() as lines:
             points, confidence, ok, likelihood = zip(*read_rows(lines, len(self.aam.names)))
         paths = [self.paths[image] for image in images]
-        scale = self.scales[images] if self.scales is not None and self.settings.format in _SCALED else None
-        data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names, scale=scale)
+        data = Dataset(paths, torch.from_numpy(np.stack(points)), self.aam.names)
+        if self.spacing is not None and self.settings.format in _SCALED:
+            data = with_spacing(data, self.spacing[images])
         columns: dict[str, Any] = {"confidence": confidence, "ok": ok}
         if self.settings.format in ("coco", "sleap"):  # the others have no place for these
             data = replace(data, lines=self.aam.lines)
@@ -206,14 +215,6 @@ def _annotations(settings: Settings) -> list[str]:
         return ["pts"] * (settings.format == "pts")
     name = "predictions" + CONVERT_FORMATS[settings.format]
     return [name, *["predictions.results.json"] * (settings.format == "coco")]
-
-
-def _scales(settings: Settings, paths: list[Path]) -> Tensor | None:
-    """(N,) millimetres per pixel, or None if no image has a scale."""
-    scales = dicom_scales(paths)
-    if settings.mm_per_pixel is not None:
-        scales = given_scales(settings.mm_per_pixel, paths, scales)
-    return None if np.isnan(scales).all() else torch.from_numpy(scales)
 
 
 def _images(where: str) -> list[Path]:

@@ -8,11 +8,14 @@ from typing import Any
 from torchaam.cli.console import say
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import claimed_folder
+from torchaam.cli.results.measuring import Measuring, measurements_of
 from torchaam.cli.results.predictions import COLUMNS, PREDICTIONS, SOME_FAILED
 from torchaam.cli.results.resuming import ResumableRun, check_has_out, check_results, prediction_folder
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.cli.tracking.job import FILM, PLOT, Job, further_results
 from torchaam.data.paths import relative_names, some
+from torchaam.data.scales import dicom_spacings, spacings
+from torchaam.data.video import frame_files
 from torchaam.data.video.finding import find_videos
 from torchaam.data.video.pyav import import_av
 from torchaam.errors import InputError
@@ -34,10 +37,24 @@ def run(settings: Settings) -> int:
     aam = AAM.load(settings.checkpoint, own_device(settings.device))
     smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
     tracker = Tracker(aam, smoothing, instances=settings.instances)
-    return _track_each(settings, tracker, videos) if videos else _track(settings, tracker)
+    measurements = measurements_of(settings, aam.names)
+    if videos:
+        # All are matched at once, so that none takes the scale of its namesake in another folder.
+        known = spacings(settings.mm_per_pixel, videos)
+        each = [
+            None if known is None or known[at].isnan().any() else known[at, None] for at in range(len(videos))
+        ]
+        return _track_each(
+            settings, tracker, {video: Measuring(aam, own, measurements) for video, own in zip(videos, each)}
+        )
+    source, files = Path(settings.video).expanduser(), frame_files(settings.video)
+    spacing = spacings(
+        settings.mm_per_pixel, files or [source], dicom_spacings(files) if files else None, source
+    )
+    return _track(settings, tracker, Measuring(aam, spacing, measurements))
 
 
-def _track_each(settings: Settings, tracker: Tracker, videos: list[Path]) -> int:
+def _track_each(settings: Settings, tracker: Tracker, videos: dict[Path, Measuring]) -> int:
     """Each video into a folder of its own. One that fails does not stop the others."""
     check_has_out(settings)
     failed, status = [], 0
@@ -47,14 +64,14 @@ def _track_each(settings: Settings, tracker: Tracker, videos: list[Path]) -> int
                 **vars(settings)
                 | {"video": str(video), "out": folder / name, "sweep": settings.sweep or str(folder)}
             )
-            for video, name in zip(videos, _folder_names(videos))
+            for video, name in zip(videos, _folder_names(list(videos)))
         ]
         for own in runs:  # earlier results are refused now, and not hours later
             check_results(Path(own.out), own, further_results(own))
-        for number, own in enumerate(runs, 1):
+        for number, (own, measuring) in enumerate(zip(runs, videos.values()), 1):
             say(f"{own.video} ({number} of {len(runs)})")
             try:
-                status = max(status, _track(own, tracker))
+                status = max(status, _track(own, tracker, measuring))
             except InputError as error:
                 print(f"torchaam track: {error}", file=sys.stderr)
                 failed.append(own.video)
@@ -77,9 +94,9 @@ def _folder_names(videos: list[Path]) -> list[str]:
     ]
 
 
-def _track(settings: Settings, tracker: Tracker) -> int:
+def _track(settings: Settings, tracker: Tracker, measuring: Measuring) -> int:
     with prediction_folder(settings, *further_results(settings)) as folder:
-        job = Job(settings, folder, tracker)
+        job = Job(settings, folder, tracker, measuring)
         with ResumableRun(folder, settings, job.identity()) as results:
             if results.summary is None:
                 job.complete(results)

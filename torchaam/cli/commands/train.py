@@ -6,10 +6,12 @@ from torchaam.cli.console import is_first, progress_bar, say
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import MODEL, result_folder, save_settings
+from torchaam.cli.results.measuring import measurements_of
 from torchaam.cli.results.records import checksums, remove_run, write_record
 from torchaam.cli.results.scoring import check_measure, start_of, with_scale, write_scores
 from torchaam.cli.settings import Settings
 from torchaam.data.dataset import Dataset
+from torchaam.errors import InputError
 from torchaam.evaluation.fits import STARTS
 from torchaam.evaluation.metrics import score
 from torchaam.extras import has_extra, needs_extra
@@ -28,11 +30,13 @@ _FOLDS = "crossvalidation"
 def run(settings: Settings) -> int:
     model_config(settings.model)  # a mistyped setting is named before any data is read
     team, validates = ProcessGroup.current(), settings.folds is not None
+    if settings.measurements and not validates:
+        raise InputError("measurements= goes with folds=, whose fits it compares with the labels")
     options = {"seed": settings.seed, "device": own_device(settings.device), "distributed": team.size > 1}
     with result_folder(settings, MODEL, "train.yaml", *[_FOLDS] * validates) as folder:
         data = with_scale(settings, dataset_of(settings.data))
         check_measure(settings, data)
-        start = start_of(settings, data)
+        start, measurements = start_of(settings, data), measurements_of(settings, data.names)
         with progress_bar() as progress:
             if validates:
                 plan = {"folds": settings.folds, "start": start, "learning_curve": settings.learning_curve}
@@ -49,7 +53,18 @@ def run(settings: Settings) -> int:
         if validates:
             say(f"Cross-validation in {settings.folds} folds, from {STARTS[start]}:")
             with watching() as written:
-                write_scores(folder / _FOLDS, settings, aam, data, held, {}, start, held.boxed, held.learning)
+                write_scores(
+                    folder / _FOLDS,
+                    settings,
+                    aam,
+                    data,
+                    held,
+                    {},
+                    start,
+                    held.boxed,
+                    held.learning,
+                    measurements,
+                )
             write_record(folder, "folds", checksums(folder, written))
             say(f"Open {folder / _FOLDS / 'report.html'}")
         _say_held_out_error(aam, data, settings, is_validated=validates)

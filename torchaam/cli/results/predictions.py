@@ -70,7 +70,8 @@ def _header(count: int, titles: tuple[Any, ...], landmarks: tuple[str, ...]) -> 
 
 def likelihood_columns(header: Sequence[str], landmarks: int) -> list[int]:
     """However the landmarks are titled. Their coordinates are always the columns after the first."""
-    return [at for at in range(1 + 2 * landmarks, len(header)) if header[at].startswith(LIKELIHOOD)]
+    first = next(at for at in range(1 + 2 * landmarks, len(header)) if header[at].startswith(LIKELIHOOD))
+    return list(range(first, first + landmarks))
 
 
 def read_rows(lines: Iterable[str], landmarks: int) -> Iterator[WrittenRow]:

@@ -1,24 +1,20 @@
 """Scoring fits of labelled objects, and the files that tell the result."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
-from torchaam.cli.console import say, say_figures
+from torchaam.cli.console import figure_text, say, say_figures
 from torchaam.cli.results import save_text
 from torchaam.cli.results.predictions import LIKELIHOOD, PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
-from torchaam.data.formats.plain_csv import SCALE_COLUMN
 from torchaam.data.paths import relative_names
-from torchaam.data.scales import given_scales
+from torchaam.data.scales import scale_columns, spacings, with_spacing
 from torchaam.data.writing import image_folder
 from torchaam.evaluation.fits import Fits
 from torchaam.evaluation.learning import LearningCurve
+from torchaam.evaluation.measurements import EXPECTED_ERROR, Agreement, Measurements
 from torchaam.evaluation.metrics import boxed_figures, ok_figures, score
 from torchaam.inference.aam import AAM
 from torchaam.training.starts import chosen_start
@@ -34,12 +30,8 @@ def check_measure(settings: Settings, data: Dataset) -> None:
 
 
 def with_scale(settings: Settings, data: Dataset) -> Dataset:
-    if settings.mm_per_pixel is None:
-        return data
-    known = np.full(len(data), np.nan) if data.scale is None else data.scale.numpy()
-    return replace(
-        data, scale=torch.from_numpy(given_scales(settings.mm_per_pixel, data.paths, known)).float()
-    )
+    spacing = spacings(settings.mm_per_pixel, data.paths, data.pixel_size)
+    return data if spacing is None else with_spacing(data, spacing)
 
 
 def start_of(settings: Settings, data: Dataset) -> str:
@@ -59,8 +51,9 @@ def write_scores(
     start: str,
     boxed: Fits | None,
     learning: LearningCurve | None,
+    measurements: Measurements | None,
 ) -> None:
-    """The arguments after `settings` are `write_report`'s."""
+    """The arguments from `aam` to `learning` are `write_report`'s."""
     from torchaam.evaluation.report import write_report  # matplotlib is slow to import
 
     scores = score(fitted.points, data, settings.normalise, settings.threshold)
@@ -77,15 +70,34 @@ def write_scores(
     if hasattr(fitted, "fold"):
         columns["fold"] = fitted.fold
     columns |= quality_columns(fitted.confidence, fitted.expected_error)
-    if data.scale is not None:
-        columns[SCALE_COLUMN] = data.scale
-    write_report(folder, aam, data, fitted, scores, extra, start, boxed, learning)
+    columns |= scale_columns(data.pixel_size)
+    last, of_measurements = {LIKELIHOOD: fitted.likelihood}, dict[str, Any]()
+    agreement = measurements.agreement(aam, fitted, data) if measurements else {}
+    for title, each in agreement.items():
+        last |= {
+            title: each.fitted,
+            title + EXPECTED_ERROR: each.expected_error,
+            f"{title}_label": each.labelled,
+        }
+        of_measurements |= {f"{title}_{name}": figure for name, figure in each.summary().items()}
+    write_report(folder, aam, data, fitted, scores, extra, start, boxed, learning, agreement)
     images = "" if data.pixels is not None else image_folder(data.paths, folder)
-    text = csv_text(
-        relative_names(data.paths), fitted.points, columns, images, {LIKELIHOOD: fitted.likelihood}
-    )
+    text = csv_text(relative_names(data.paths), fitted.points, columns, images, last)
     save_text(folder / PREDICTIONS, "".join(text))
-    save_text(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
+    save_text(folder / "metrics.json", json.dumps(figures | of_measurements, indent=2) + "\n")
     say_figures(figures)
+    if agreement:
+        _say_agreement(agreement)
     if learning:
         say(learning.verdict())
+
+
+def _say_agreement(agreement: dict[str, Agreement]) -> None:
+    titles = {"bias": "bias", "mean_absolute_error": "error", "expected_error": "expected"}
+    titles |= {"lower_limit": "limits from", "upper_limit": "to", "icc": "ICC"}
+    width = max(map(len, agreement))
+    say("Fits against labels:")
+    say(" " * (2 + width) + "".join(f"{title:>12}" for title in titles.values()))
+    for title, each in agreement.items():
+        summary = each.summary()
+        say(f"  {title:<{width}}" + "".join(f"{figure_text(summary[name]['value']):>12}" for name in titles))

@@ -20,6 +20,7 @@ from torchaam.errors import InputError
 _PATHS = {
     *("data.path", "data.images", "data.boxes", "data.groups", "data.sliders"),
     *("out", "checkpoint", "images", "boxes", "video", "points", "xm2vts", "labels", "predictions", "only"),
+    "measurements",
     "mm_per_pixel",  # or a number, which is then read from the text
 }
 _LISTS = ("data.path", "data.images", "only")  # these may be written [a,b]

@@ -1,6 +1,5 @@
 """Tracking one video into one folder of results."""
 
-import csv
 import os
 import zlib
 from collections.abc import Callable, Iterator
@@ -8,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from torchaam.cli.console import progress_bar, say
 from torchaam.cli.fitting import NOTHING, blank_rows
 from torchaam.cli.results.journal import Step
+from torchaam.cli.results.measuring import Measuring
 from torchaam.cli.results.predictions import LIKELIHOOD, PREDICTIONS, csv_text, quality_columns
 from torchaam.cli.results.resuming import ResumableRun, file_sizes, identity_of
 from torchaam.cli.settings import Settings
 from torchaam.cli.tracking.pictures import write_film, write_plot
-from torchaam.cli.tracking.table import FILLED, TRACK, Table, filled
+from torchaam.cli.tracking.table import FILLED, TRACK, Batch, Table, filled, written
 from torchaam.data.formats import FORMATS
 from torchaam.data.formats.plain_csv import OBJECT_COLUMN
 from torchaam.data.formats.text import write_text
@@ -42,9 +43,9 @@ def further_results(settings: Settings) -> list[str]:
 class Job:
     """A tracker and its video."""
 
-    def __init__(self, settings: Settings, folder: Path, tracker: Tracker) -> None:
+    def __init__(self, settings: Settings, folder: Path, tracker: Tracker, measuring: Measuring) -> None:
         self.settings, self.tracker, self.aam = settings, tracker, tracker.aam
-        self.is_several = tracker.instances != 1
+        self.is_several, self.measuring = tracker.instances != 1, measuring
         self.start: dict[str, Any] = {"box": settings.box}  # for the first frame that can be read
         if settings.points:
             spec = FORMATS["pts"]
@@ -66,7 +67,10 @@ class Job:
                 video.seek(max(0, size - _SAMPLE))
                 frames += [size, zlib.crc32(head + video.read())]
         inputs = {"the video": frames, "the first points": self.start.get("points")}
-        return identity_of(self.settings, self.aam.device, inputs, free=("video", "points"))
+        inputs |= self.measuring.identity()
+        return identity_of(
+            self.settings, self.aam.device, inputs, free=("video", "points", *Measuring.SETTINGS)
+        )
 
     def complete(self, results: ResumableRun) -> None:
         """Track the frames that have no row yet, and put the results in place."""
@@ -116,10 +120,8 @@ class Job:
         """The journal's rows with their gaps filled, as predictions.csv in the work folder, and a summary."""
         tracks, seen, doubtful, unread, count = set(), set(), {}, [], 0
         with results.open_rows() as lines, _opened(results.work / PREDICTIONS, "w") as file:
-            table, writer = Table(lines, len(self.aam.names)), csv.writer(file, lineterminator="\n")
-            writer.writerow(table.header)
-            for row in filled(table.rows(), self.settings.fill):
-                writer.writerow(row.cells)
+            table, measured = Table(lines, len(self.aam.names)), self._measured if self.measuring else None
+            for row in written(filled(table.rows(), self.settings.fill), table, file, measured):
                 tracks.add(row.track)
                 count += row[FILLED] == "1"
                 if row.is_unread:
@@ -135,6 +137,11 @@ class Job:
             "unread": unread,
             "filled": count,
         }
+
+    def _measured(self, batch: Batch) -> dict[str, Tensor]:
+        """These columns come last, so that they are of the filled points, and cost no time per frame."""
+        images = batch.frames if self.files else 0 * batch.frames  # a video file has one scale
+        return self.measuring.scales(images) | self.measuring.measured(images, batch)
 
     def _write_further(self, work: Path, summary: dict[str, Any], progress: Progress) -> list[str]:
         """Returns the names of the files."""

@@ -65,12 +65,26 @@ def read_json(path: Path, kind: str) -> Iterator[Any]:
         raise InputError(f"{path}: not {kind} ({error})") from None
 
 
-def parse_yaml(path: Path, text: str) -> Any:
+def parse_yaml(path: Path, text: str, unique_keys: bool = False) -> Any:
     """All values stay text, so a landmark may be called `no`, and no tag makes an object."""
     import yaml  # slow to import
 
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            mapping, seen = super().construct_mapping(node, deep), set()
+            for key, _ in node.value if unique_keys else ():  # PyYAML itself keeps the last, and says nothing
+                if key.value in seen:
+                    raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value!r} is there twice")
+                seen.add(key.value)
+            return mapping
+
     try:
-        return yaml.load(text, yaml.BaseLoader)
+        return yaml.load(text, Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        raise InputError(
+            f"{path}, line {mark.line + 1 if mark else 1}: not valid YAML ({error.problem})"
+        ) from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{path}: not valid YAML") from None
 

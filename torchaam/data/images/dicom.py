@@ -40,7 +40,7 @@ class DicomFile:
 
     def header(self, page: int) -> Header:
         tags = self._contents.tags
-        return Header(checked_size(int(tags.Rows), int(tags.Columns)), scale=_scale(tags, page))
+        return Header(checked_size(int(tags.Rows), int(tags.Columns)), spacing=_spacing(tags, page))
 
     def pixels(self, page: int, shrink: int, colour: bool) -> np.ndarray:
         from pydicom.pixels import apply_color_lut
@@ -128,17 +128,18 @@ def _frame_bounds(file: BinaryIO, count: int) -> tuple[int, ...]:
     return tuple(bound for bound in (*starts, position) if bound <= end)
 
 
-def _scale(tags: Any, page: int) -> float | None:
-    """Millimetres per pixel, if the file gives it and one number holds for both directions."""
+def _spacing(tags: Any, page: int) -> tuple[float, float] | None:
+    """Millimetres per pixel across and down, if the file gives them."""
     try:
-        down, across = map(float, _spacing(tags, page))
+        down, across = map(float, _stored_spacing(tags, page))
     except (TypeError, ValueError, IndexError):  # a malformed tag must not make the pixels unreadable
         return None
-    is_usable = 0 < down < math.inf and math.isclose(down, across, rel_tol=_SQUARE)
-    return (down + across) / 2 if is_usable else None
+    if math.isclose(down, across, rel_tol=_SQUARE):
+        down = across = (down + across) / 2
+    return (across, down) if 0 < across < math.inf and 0 < down < math.inf else None
 
 
-def _spacing(tags: Any, page: int) -> Any:
+def _stored_spacing(tags: Any, page: int) -> Any:
     """Between rows and between columns. What was measured in the patient goes before the detector's own."""
     for name, index in (("PerFrameFunctionalGroupsSequence", page), ("SharedFunctionalGroupsSequence", 0)):
         for measures in tags[name][index].get("PixelMeasuresSequence", []) if tags.get(name) else []:

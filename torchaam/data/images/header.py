@@ -14,7 +14,12 @@ MAX_PAGES = 1_000_000  # nine hours at 30 a second
 class Header(NamedTuple):
     stored: tuple[int, int]  # height and width before the orientation is applied
     orientation: int = 1  # as in EXIF
-    scale: float | None = None  # millimetres per pixel
+    spacing: tuple[float, float] | None = None  # millimetres per pixel, across and down
+
+    @property
+    def scale(self) -> float | None:
+        """Millimetres per pixel, where the pixels are square."""
+        return self.spacing[0] if self.spacing and self.spacing[0] == self.spacing[1] else None
 
     @property
     def upright(self) -> tuple[int, int]:

@@ -118,6 +118,7 @@ def load_dataset(
         names,
         boxes=None if found_boxes is None else torch.from_numpy(found_boxes).float(),
         scale=None if scale.isnan().all() else scale,
+        spacing=_unequal_spacing([headers[record.image] for record in records]),
         groups=found_groups,
         notes=findings.notes,
         pts_origin=next((part.origin for part in parts if part.format == "pts"), FORMATS["pts"].origin),
@@ -218,6 +219,12 @@ def _convert(
     if header.scale and not record.scale > 0:
         record.scale = header.scale
     return True
+
+
+def _unequal_spacing(headers: list[Header]) -> torch.Tensor | None:
+    """(N, 2), where some file's pixels are not square. The others' spacing is their scale."""
+    pairs = [None if header.scale else header.spacing for header in headers]
+    return torch.tensor([pair or (np.nan, np.nan) for pair in pairs]) if any(pairs) else None
 
 
 def _own_boxes(records: list[Record], points: np.ndarray, findings: Findings) -> np.ndarray | None:

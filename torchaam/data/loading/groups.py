@@ -36,5 +36,5 @@ def _from_pattern(pattern: str, paths: Sequence[Path]) -> list[str]:
 
 def _from_table(csv: Path, paths: Sequence[Path], findings: Findings) -> list[str]:
     rows = read_column(csv, ["group"], lambda table, cell, where: unescape(cell))
-    groups = by_image(rows, paths, "is already in group", findings)
+    groups = by_image(rows, paths, "is already in group {!r}", findings)
     return [groups.get(path, "") for path in paths]

@@ -11,11 +11,12 @@ from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS, coco, dlib_xml, pts, sleap, tps
 from torchaam.data.formats.curves import given_curves, steps_of, trailing_lengths
 from torchaam.data.formats.lines import Lines, given_lines
-from torchaam.data.formats.plain_csv import FOLDER_COLUMN, OBJECT_COLUMN, SCALE_COLUMN
+from torchaam.data.formats.plain_csv import FOLDER_COLUMN, OBJECT_COLUMN
 from torchaam.data.formats.record import Record, numbered
 from torchaam.data.formats.text import one_line, write_text
 from torchaam.data.images import image_exists
 from torchaam.data.paths import PathLike, natural_key, relative_names, seen_from, some
+from torchaam.data.scales import scale_columns
 from torchaam.data.writing.csv_text import csv_header, csv_rows, image_folder, object_numbers, titled
 from torchaam.data.writing.pts_folder import pts_files
 from torchaam.data.writing.records import records_of
@@ -134,6 +135,8 @@ def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterat
         yield f"{format} holds no landmark names; their order is kept"
     if format in ("pts", "dlib", *_TRAINING_FORMATS) and dataset.scale is not None:
         yield f"{format} holds no scale"
+    if format != "csv" and dataset.spacing is not None:
+        yield f"{format} holds no scale for pixels that are not square"
     if format not in ("coco", *_TRAINING_FORMATS) and not set(map(tuple, dataset.lines)) <= set(steps):
         yield f"{format} holds no lines between landmarks"
     if format in FOLDER_FORMATS and dataset.curves:
@@ -154,8 +157,8 @@ def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterat
 
 def _csv(dataset: Dataset, given: dict[Any, Any], folder: Path) -> Iterator[str]:
     columns = titled(given)
-    if dataset.scale is not None:
-        columns.setdefault(SCALE_COLUMN, dataset.scale)
+    for title, values in scale_columns(dataset.pixel_size).items():
+        columns.setdefault(title, values)
     if len(set(dataset.paths)) < len(dataset):
         columns.setdefault(OBJECT_COLUMN, object_numbers(dataset.paths))
     if dataset.pixels is None or any(map(image_exists, dataset.paths[:1])):  # else the paths are only names

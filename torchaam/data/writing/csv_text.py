@@ -72,12 +72,15 @@ def csv_rows(images: Sequence[str], points: Any, columns: Mapping[Any, Any] | No
                 f"column {title!r} is {width or 1} wide, so its key must be a tuple of as many titles"
             )
         if width is None:
-            cells.append(
-                [_cell(value) for value in (values.tolist() if hasattr(values, "tolist") else values)]
-            )
+            cells.append(column_cells(values))
         elif width:
             cells.append(_block_cells(_on_host(values).reshape(len(images), width)))
     return "".join([",".join(row) + "\n" for row in zip(*cells)])
+
+
+def column_cells(values: Any) -> list[str]:
+    """N numbers or texts as cells. NaN and None are empty."""
+    return [_cell(value) for value in (values.tolist() if hasattr(values, "tolist") else values)]
 
 
 def _width(values: Any) -> int | None:

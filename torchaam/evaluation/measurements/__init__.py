@@ -1,0 +1,154 @@
+"""Distances, angles, ratios and areas between landmarks, each with the error to expect of it."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from torchaam.data.dataset import Dataset
+from torchaam.data.paths import PathLike
+from torchaam.data.scales import checked_spacing, dicom_spacings, in_square_pixels
+from torchaam.errors import InputError
+from torchaam.evaluation.measurements.agreement import Agreement
+from torchaam.evaluation.measurements.definitions import Definition, Direct, read_definitions
+from torchaam.evaluation.measurements.geometry import AREA, COMBINATIONS, DEGREES, LENGTH, side, wrapped
+from torchaam.evaluation.measurements.propagation import LandmarkErrors
+from torchaam.model.trained import TrainedModel
+
+EXPECTED_ERROR = "_expected_error"  # ends the title of a measurement's second column
+_POWERS = {LENGTH: 1, AREA: 2}  # of the scale
+_WORST_ANGLE = 90.0  # degrees: the mean error of a direction that is guessed blindly
+
+
+class Fitted(Protocol):
+    """A `Fit` or a `CrossValidation`."""
+
+    @property
+    def points(self) -> Tensor: ...
+    @property
+    def expected_error(self) -> Tensor: ...
+
+
+class _Measured(NamedTuple):
+    name: str
+    unit: str
+    values: Tensor  # (N,)
+    errors: Tensor | None  # (N,)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}_{self.unit}"
+
+
+class Measurements:
+    """What a YAML file, or a mapping like it, defines for landmarks with these `names`.
+
+    Results are (N,) tensors on the CPU, titled by name and unit: `SNA_deg`, `width_mm`, or with no scale
+    `width_px`. A value is NaN where one of its landmarks is.
+    """
+
+    def __init__(self, definitions: PathLike | Mapping[str, Any], names: Sequence[str]) -> None:
+        self.names = list(names)
+        self.definitions = read_definitions(definitions, self.names)
+
+    def of_fits(self, aam: TrainedModel, fit: Fitted, scale: Any = None) -> dict[str, Tensor]:
+        """Each measurement, followed by its expected error, as `SNA_deg_expected_error`.
+
+        `scale` is in millimetres per pixel: a number, (N,), or (N, 2) across and down. By default it is the
+        pixel spacing of the DICOM files that were fitted.
+        """
+        spacing = _file_spacing(fit) if scale is None else checked_spacing(scale, len(fit.points))
+        columns: dict[str, Any] = {}
+        for each in self._of_fits(aam, fit, spacing):
+            columns |= {each.title: each.values, each.title + EXPECTED_ERROR: each.errors}
+        return columns
+
+    def of_labels(self, data: Dataset) -> dict[str, Tensor]:
+        """Each measurement of a dataset's points, with its scale."""
+        return {each.title: each.values for each in self._measure(data.points, data.pixel_size)}
+
+    def agreement(self, aam: TrainedModel, fit: Fitted, data: Dataset) -> dict[str, Agreement]:
+        """Each measurement of `fit` against that of `data`, whose objects it has in the same order."""
+        if len(fit.points) != len(data):
+            raise InputError(f"there are {len(fit.points)} fits for {len(data)} labelled objects")
+        labelled, results = self.of_labels(data), {}
+        for each in self._of_fits(aam, fit, data.pixel_size):
+            assert each.errors is not None
+            values = labelled[each.title], each.values, each.errors
+            results[each.title] = Agreement(
+                each.name, each.unit, *values, self.definitions[each.name].is_circular
+            )
+        return results
+
+    def _of_fits(self, aam: TrainedModel, fit: Fitted, spacing: Tensor | None) -> list[_Measured]:
+        if len(aam.names) != len(self.names):
+            raise InputError(f"the model has {len(aam.names)} landmarks, not {len(self.names)}")
+        errors = LandmarkErrors(aam, fit.expected_error.detach().cpu().double())
+        return self._measure(fit.points, spacing, errors)
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def _measure(
+        self, points: Tensor, spacing: Tensor | None, errors: LandmarkErrors | None = None
+    ) -> list[_Measured]:
+        if points.shape[1:] != (len(self.names), 2):
+            raise InputError(f"points must be (N, {len(self.names)}, 2), not {tuple(points.shape)}")
+        pixels = points.detach().cpu().double().clone().requires_grad_(errors is not None)
+        spacing = None if spacing is None else spacing.cpu().double()
+        shapes = pixels if spacing is None else in_square_pixels(pixels, spacing)
+        values: dict[str, Tensor] = {}
+        results = []
+        for name, definition in self.definitions.items():
+            values[name] = _evaluate(definition, shapes, values)
+            unit, factor = _unit(definition, spacing)
+            value, error = values[name].detach() * factor, None
+            if errors is not None:
+                (slopes,) = torch.autograd.grad(values[name].sum(), pixels, retain_graph=True)
+                error = errors.propagated(slopes) * factor
+                error = error.clamp(max=_WORST_ANGLE) if unit == DEGREES else error
+                error = error.where(value.isfinite(), math.nan)
+            results.append(_Measured(name, unit, value.where(value.isfinite(), math.nan), error))
+        return results
+
+
+def _evaluate(definition: Definition, shapes: Tensor, earlier: Mapping[str, Tensor]) -> Tensor:
+    """(N,) from `shapes` (N, P, 2) in square pixels."""
+    if isinstance(definition, Direct):
+        points = _located(definition.points, shapes)
+        value = definition.form.measure(points)
+        away_from = definition.away_from
+        return value if away_from is None else value * side(points, _located([away_from], shapes)[:, 0])
+    parts = [
+        earlier[part] if isinstance(part, str) else _evaluate(part, shapes, {}) for part in definition.parts
+    ]
+    value = COMBINATIONS[definition.kind](*parts)
+    return wrapped(value) if definition.is_circular else value
+
+
+def _located(points: Sequence[tuple[int, ...]], shapes: Tensor) -> Tensor:  # (N, K, 2)
+    if all(len(point) == 1 for point in points):
+        return shapes[:, [point[0] for point in points]]
+    return torch.stack([shapes[:, list(point)].mean(1) for point in points], 1)
+
+
+def _unit(definition: Definition, spacing: Tensor | None) -> tuple[str, Tensor | float]:
+    """With the factor that brings a value in square pixels into it."""
+    if definition.unit not in _POWERS:
+        return definition.unit, 1.0
+    power = _POWERS[definition.unit]
+    square = "2" * (power == 2)
+    return (f"px{square}", 1.0) if spacing is None else (f"mm{square}", spacing[:, 0] ** power)
+
+
+def _file_spacing(fit: Fitted) -> Tensor | None:
+    images = getattr(fit, "images", ())
+    if not isinstance(images, list | tuple) or not all(
+        isinstance(each, str | os.PathLike) for each in images
+    ):
+        return None
+    spacing = dicom_spacings([Path(image) for image in images])
+    return None if spacing.isnan().all() else spacing
