@@ -129,7 +129,8 @@ def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
         if rows.any():
             size, alpha = (5, 0.7) if rows.sum() < 200 else (3.5, 0.45)
             axes.plot(x[rows], y[rows], "o", ms=size, mew=0, alpha=alpha, color=colour, label=name)
-    axes.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
+    if not ok.all():  # else its one dot would pass for an outlier
+        axes.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
 
 
 def _chart(x_label: str, y_label: str, inches: tuple[float, float] = (5.4, 3.7)) -> tuple[Sheet, Axes]:

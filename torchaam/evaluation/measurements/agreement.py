@@ -26,7 +26,7 @@ class Agreement:
     @property
     def unit_text(self) -> str:
         """As a page shows it."""
-        return {"deg": "°", "mm2": "mm²", "px2": "px²"}.get(self.unit, self.unit)
+        return {"deg": "degrees", "mm2": "mm²", "px2": "px²"}.get(self.unit, self.unit)
 
     @property
     def differences(self) -> Tensor:
