@@ -109,7 +109,7 @@ def test_a_resumed_run_is_an_unbroken_one(track, pixels, test_faces, video, over
     Image.new("L", (192, 192)).save("frames/3.png")
     given = [f"video={video}", f"overlays={overlays}", f"box={test_faces.boxes[0].tolist()}", "smoothing=2"]
     status, summary = track(*given, "out=whole"), capsys.readouterr().out
-    for call in (2, 4, 3):
+    for call in (1 if video == "frames" else 2, 4, 3):  # an unreadable frame is not tracked
         with monkeypatch.context() as patch:
             interrupt(patch, torchaam.Tracker, "update", call)
             assert track(*given, "out=cut", "resume=true") == 130

@@ -63,11 +63,11 @@ def from_boxes(aam: AAM, paths: list[Path], owners: np.ndarray, boxes: np.ndarra
     images = owners[own].tolist()
     fit = aam.fit([paths[image] for image in images], boxes[own], skip_unreadable=True)
     without = sorted(set(range(at.start, at.stop)).difference(images))
-    return merged([_rows(images, fit), blank_rows(aam, without, "no box")])
+    return merged([fit_rows(images, fit), blank_rows(aam, without, "no box")])
 
 
 def from_search(aam: AAM, paths: list[Path], at: slice) -> Rows:
-    return _rows(range(at.start, at.stop), aam.fit(paths[at], skip_unreadable=True))
+    return fit_rows(range(at.start, at.stop), aam.fit(paths[at], skip_unreadable=True))
 
 
 def from_detection(aam: AAM, paths: list[Path], min_size: float | None, at: slice) -> Rows:
@@ -75,13 +75,13 @@ def from_detection(aam: AAM, paths: list[Path], min_size: float | None, at: slic
     for image in range(at.start, at.stop):
         try:
             fit = aam.detect(paths[image], min_size=min_size)
-            parts.append(_rows([image] * len(fit), fit) if len(fit) else blank_rows(aam, [image], NOTHING))
+            parts.append(fit_rows([image] * len(fit), fit) if len(fit) else blank_rows(aam, [image], NOTHING))
         except InputError as error:
             parts.append(blank_rows(aam, [image], str(error)))
     return merged(parts)
 
 
-def _rows(images: Sequence[int], fit: Fit) -> Rows:
+def fit_rows(images: Sequence[int], fit: Fit) -> Rows:
     problems = [fit.problems.get(row, "") for row in range(len(fit))]
     columns = fit.points.cpu(), fit.confidence.cpu(), fit.expected_error.cpu(), fit.likelihood.cpu()
     return Rows(torch.tensor(images, dtype=torch.long), *columns, problems)

@@ -1,12 +1,22 @@
 import sys
+import threading
 from fractions import Fraction
 
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import Image
 
-from torchaam.data.video import USUAL_RATE, all_frames, frame_count, frame_rate, read_frames, video_encoder
+from torchaam.data.video import (
+    USUAL_RATE,
+    all_frames,
+    decoded_frames,
+    frame_count,
+    frame_rate,
+    read_frames,
+    video_encoder,
+)
 from torchaam.errors import InputError
 
 av = pytest.importorskip("av")
@@ -143,3 +153,49 @@ def test_tags_need_not_be_utf8(tmp_path):
     assert b"Lavf" in content  # the muxer's name
     (tmp_path / "a.mkv").write_bytes(content.replace(b"Lavf", "Lävf".encode("latin-1")))
     assert len(list(read_frames(tmp_path / "a.mkv"))) == 1
+
+
+@pytest.mark.parametrize("colour_range", [1, 2])  # FFmpeg's numbers for 16 to 235, and 0 to 255
+@pytest.mark.parametrize("form", ["gray", "yuv420p", "yuv422p", "yuv444p", "yuv420p10le"])
+def test_a_grey_frame_is_decoded_to_the_values_that_it_has_in_rgb(tmp_path, form, colour_range):
+    ramp = np.dstack([np.resize(np.arange(256, dtype=np.uint8), (48, 70))] * 3)
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=30, width=70, height=48, pix_fmt=form)
+        stream.codec_context.color_range = colour_range
+        stream.set_display_rotation(90)
+        for pixels in ramp, picture(width=70), ramp[::-1].copy():
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode())
+    quick, plain = (
+        [each.image for each in read(tmp_path / "a.mkv")] for read in (decoded_frames, all_frames)
+    )
+    assert [each.ndim for each in quick] == {"gray": [2, 2, 2], "yuv420p10le": [3, 3, 3]}.get(form, [2, 3, 2])
+    for found, rgb in zip(quick, plain, strict=True):
+        assert (np.atleast_3d(found) == rgb).all()
+
+
+def test_a_folder_is_decoded_in_order_past_a_bad_file(tmp_path):
+    for level in range(9):
+        Image.fromarray(picture(level)).save(tmp_path / f"{level}.png")
+    (tmp_path / "4.png").write_bytes(b"")
+    records = list(decoded_frames(tmp_path, start=2))
+    assert "4.png" in records.pop(2).problem
+    assert [(each.number, each.image[0, 0, 0]) for each in records] == [(n, n) for n in (2, 3, 5, 6, 7, 8)]
+
+
+def test_decoding_ahead_gives_the_same_frames_and_errors_and_leaves_no_thread(tmp_path, monkeypatch):
+    with video_encoder(tmp_path / "a.mp4", 25) as append:
+        for level in range(0, 240, 20):
+            append(picture(level))
+    threads, frames = threading.active_count(), {}
+    for count in 1, 2:
+        monkeypatch.setattr(torch, "get_num_threads", lambda count=count: count)
+        frames[count] = [frame.image for frame in read_frames(tmp_path / "a.mp4")]
+    assert len(frames[1]) == 12 and np.array_equal(frames[1], frames[2])
+    for _ in read_frames(tmp_path / "a.mp4"):
+        assert threading.active_count() == threads + 1
+        break
+    (tmp_path / "a.mp4").write_text("not a video")
+    with pytest.raises(InputError, match="cannot read"):
+        next(read_frames(tmp_path / "a.mp4"))
+    assert threading.active_count() == threads

@@ -57,7 +57,7 @@ def csv_text(
     return _header(points.shape[1], tuple(cells), tuple(landmarks)), csv_rows(names, points, cells)
 
 
-@lru_cache(maxsize=1)  # `track` asks for it with every frame
+@lru_cache(maxsize=1)  # it is asked for with every batch
 def _header(count: int, titles: tuple[Any, ...], landmarks: tuple[str, ...]) -> str:
     def by_name(title: Any) -> Any:
         stem = title[0].removesuffix("0") if isinstance(title, tuple) else None

@@ -10,22 +10,19 @@ import numpy as np
 from torch import Tensor
 
 from torchaam.cli.console import progress_bar, say
-from torchaam.cli.fitting import NOTHING, blank_rows
-from torchaam.cli.results.journal import Step
 from torchaam.cli.results.measuring import Measuring
-from torchaam.cli.results.predictions import LIKELIHOOD, PREDICTIONS, csv_text, quality_columns
+from torchaam.cli.results.predictions import PREDICTIONS
 from torchaam.cli.results.resuming import ResumableRun, file_sizes, identity_of
 from torchaam.cli.settings import Settings
 from torchaam.cli.tracking.pictures import write_film, write_plot
-from torchaam.cli.tracking.table import FILLED, TRACK, Batch, Table, filled, written
+from torchaam.cli.tracking.steps import Stepper
+from torchaam.cli.tracking.table import FILLED, Batch, Table, filled, written
 from torchaam.data.formats import FORMATS
-from torchaam.data.formats.plain_csv import OBJECT_COLUMN
 from torchaam.data.formats.text import write_text
 from torchaam.data.paths import common_folder, relative_names
-from torchaam.data.video import FrameRecord, all_frames, frame_count, frame_files, frame_rate
+from torchaam.data.video import FrameRecord, all_frames, decoded_frames, frame_count, frame_files, frame_rate
 from torchaam.data.writing import image_folder
 from torchaam.data.writing.deeplabcut import table_lines
-from torchaam.errors import InputError
 from torchaam.inference.tracker import Tracker
 
 FILM, PLOT, DEEPLABCUT = "overlay.mp4", "tracks.png", "predictions.deeplabcut.csv"
@@ -74,47 +71,21 @@ class Job:
 
     def complete(self, results: ResumableRun) -> None:
         """Track the frames that have no row yet, and put the results in place."""
-        journal = results.journal
-        self.tracker.reset()
-        if journal.state is not None:
-            self.tracker.load_state_dict(journal.state["tracker"])
-            self.start = journal.state["start"]
+        journal, titles = results.journal, self.aam.names if self.settings.columns == "names" else ()
+        stepper = Stepper(self.tracker, self.start, self.image_folder, titles)
         with progress_bar() as progress:
-            for frame in self._frames(progress, "tracking", journal.done):
-                journal.add(self._step(frame))
+            frames = decoded_frames(self.settings.video, journal.done, self.settings.square_pixels)
+            for step in stepper.steps(frames, journal.state):
+                journal.add(step)
+                progress("tracking", step.done, self.count)
             summary = self._write_table(results)
             staged = self._write_further(results.work, summary, progress)
         results.finish(summary, staged, rows=results.work / PREDICTIONS)
 
-    def _frames(self, progress: Progress, what: str, start: int = 0) -> Iterator[FrameRecord]:
-        for frame in all_frames(self.settings.video, start, self.settings.square_pixels):
+    def _frames(self, progress: Progress, what: str) -> Iterator[FrameRecord]:
+        for frame in all_frames(self.settings.video, square_pixels=self.settings.square_pixels):
             progress(what, frame.number, self.count)
             yield frame
-
-    def _step(self, frame: FrameRecord) -> Step:
-        problem, fit = frame.problem, None
-        try:
-            if not problem:
-                fit, self.start = self.tracker.update(frame.image, **self.start), {}
-        except InputError:
-            problem = self.aam.fit([frame.image], skip_unreadable=True).problems.get(0, "")
-            if not problem:  # the frame is fine, so the box or the points are wrong
-                raise
-        if problem:
-            self.tracker.skip()
-        problem = problem or ("" if fit else NOTHING)
-        rows = fit or blank_rows(self.aam, [frame.number], problem)
-        tracks: list[Any] = fit.track.tolist() if fit else [None if self.is_several else 0]
-        count = len(tracks)
-        columns = {"frame": [frame.number] * count, "time": [frame.time] * count}
-        columns |= quality_columns(rows.confidence, rows.expected_error) | {"problem": [problem] * count}
-        last = {LIKELIHOOD: rows.likelihood, TRACK: tracks, FILLED: [0] * count}
-        last[OBJECT_COLUMN] = [(track or 0) + 1 for track in tracks]
-        titles = self.aam.names if self.settings.columns == "names" else ()
-        text = csv_text([frame.name] * count, rows.points, columns, self.image_folder, last, titles)
-        return Step(
-            *text, frame.number + 1, state={"tracker": self.tracker.state_dict(), "start": self.start}
-        )
 
     def _write_table(self, results: ResumableRun) -> dict[str, Any]:
         """The journal's rows with their gaps filled, as predictions.csv in the work folder, and a summary."""

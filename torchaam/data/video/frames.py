@@ -1,20 +1,26 @@
 """The frames of a video, a stack of pages or a folder of images."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from torchaam.data.images import MAX_PIXELS, find_images, page_interval, read_image
+from torchaam.data.images import find_images, image_file, page_interval, read_image
 from torchaam.data.images.finding import is_image_file
 from torchaam.data.paths import PathLike, relative_names, some, suffix_of
+from torchaam.data.video.conversion import Converter
 from torchaam.data.video.demuxing import demuxer_of
 from torchaam.data.video.encoding import CODECS
-from torchaam.data.video.pyav import USUAL_RATE, import_av, stream_rate, thread_count, video_stream
+from torchaam.data.video.pyav import USUAL_RATE, stream_rate, thread_count, video_stream
 from torchaam.data.video.timeline import timeline
 from torchaam.errors import InputError
+
+_AHEAD = 4  # frames; they bridge a slow key frame, and at 4K they take 100 MB
 
 
 class Frame(NamedTuple):
@@ -51,15 +57,19 @@ def all_frames(path: PathLike, start: int = 0, square_pixels: bool = True) -> It
     Frames whose pixels are not square are stretched in width as a player does, unless not `square_pixels`.
     """
     if _is_video(path):
-        yield from _video_frames(path, start, square_pixels)
-        return
-    files, rate, is_stack = _images(path), frame_rate(path), _is_file(path)
-    names = relative_names(files)
-    for number in range(start, len(files)):
-        if is_stack:
-            yield FrameRecord(number, names[number], number / rate, *_page(files[number]))
-        else:
-            yield FrameRecord(number, names[number], number / rate, files[number])
+        yield from _ahead(_video_frames(path, start, square_pixels, grey_as_grey=False))
+    else:
+        yield from map(_decoded, _files(path, start)) if _is_file(path) else _files(path, start)
+
+
+def decoded_frames(path: PathLike, start: int = 0, square_pixels: bool = True) -> Iterator[FrameRecord]:
+    """As `all_frames`, but quickest to fit: a folder's images are arrays too, and grey frames are (H, W)."""
+    from torchaam.ops.threads import parallel  # it imports torch, which is slow
+
+    if _is_video(path):
+        yield from _ahead(_video_frames(path, start, square_pixels, grey_as_grey=True))
+    else:
+        yield from parallel(_decoded, _files(path, start))
 
 
 def frame_rate(path: PathLike) -> float:
@@ -99,18 +109,29 @@ def _images(path: PathLike, quiet: bool = False) -> list[Path]:
     return find_images(path, quiet)
 
 
-def _page(page: Path) -> tuple[np.ndarray | None, str]:
+def _files(path: PathLike, start: int) -> list[FrameRecord]:
+    """The images of a folder or the pages of a stack, not yet decoded."""
+    files, rate = _images(path), frame_rate(path)
+    names = relative_names(files)
+    return [FrameRecord(at, names[at], at / rate, files[at]) for at in range(start, len(files))]
+
+
+def _decoded(record: FrameRecord) -> FrameRecord:
+    assert isinstance(record.image, Path)
     try:
-        return read_image(page, colour=True), ""
+        return record._replace(image=read_image(record.image, colour=True))
     except InputError as error:
-        return None, str(error).removeprefix(f"{page}: ")
+        is_page = image_file(record.image) != record.image  # a stack is named once, by `read_frames`
+        return record._replace(image=None, problem=str(error).removeprefix(f"{record.image}: " * is_page))
 
 
-def _video_frames(path: PathLike, start: int, square_pixels: bool) -> Iterator[FrameRecord]:
+def _video_frames(
+    path: PathLike, start: int, square_pixels: bool, grey_as_grey: bool
+) -> Generator[FrameRecord, None, None]:
     """Frames before `start` are decoded too: a seek could not tell the numbers that an unbroken run gives."""
     number = -1
     with video_stream(path) as stream:
-        convert = _converter(float(stream.sample_aspect_ratio or 1) if square_pixels else 1)
+        convert = Converter(float(stream.sample_aspect_ratio or 1) if square_pixels else 1, grey_as_grey)
         for number, (time, frame, problem) in enumerate(timeline(stream)):
             if number >= start:
                 yield FrameRecord(number, str(number), time, None if problem else convert(frame), problem)
@@ -118,29 +139,16 @@ def _video_frames(path: PathLike, start: int, square_pixels: bool) -> Iterator[F
         raise InputError(f"{path}: the video has no frames")
 
 
-def _converter(aspect: float) -> Callable[[Any], np.ndarray]:
-    """From an av.VideoFrame to upright pixels. `aspect` is a stored pixel's width over its height."""
-    scaler, threads = import_av().video.reformatter.VideoReformatter(), thread_count()
-
-    def convert(frame: Any) -> np.ndarray:
-        is_deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
-        width = round(frame.width * aspect)
-        if not 2 <= width <= MAX_PIXELS // frame.height:  # the aspect is nonsense
-            width = frame.width
-        form = "gray16le" if is_deep else "rgb24"
-        return _upright(scaler.reformat(frame, width, format=form, threads=threads).to_ndarray(), frame)
-
-    return convert
-
-
-def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:
-    """Phones store frames as the sensor lies, with a matrix that turns them for display."""
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5]  # shown x = a x + c y, and y = b x + d y
-        if abs(b) > abs(a):
-            pixels, a, d = pixels.swapaxes(0, 1), c, b
-        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-    return np.ascontiguousarray(pixels)
+def _ahead(records: Generator[FrameRecord, None, None]) -> Iterator[FrameRecord]:
+    """The same, decoded on another thread while the caller works on those before."""
+    if thread_count() == 1:
+        yield from records
+        return
+    with closing(records), ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, records, None) for _ in range(_AHEAD))
+        while (record := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, records, None))
+            yield record
 
 
 def _runs(numbers: list[int]) -> list[str]:

@@ -1,0 +1,72 @@
+"""From a decoder's frames to upright arrays."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from torchaam.data.images import MAX_PIXELS
+from torchaam.data.video.pyav import import_av, thread_count
+
+_NEUTRAL = 128  # the chroma of every grey
+# Formats with a plane of 8-bit luma, and after it only planes of chroma.
+_PLANAR = {"gray", *(f"yuv{full}{layout}p" for full in ("", "j") for layout in (411, 420, 422, 440, 444))}
+
+
+class Converter:
+    """Takes av.VideoFrames. `aspect` is a stored pixel's width over its height.
+
+    With `grey_as_grey`, a frame that has no colour is (H, W). Most cameras for animals record such frames,
+    and taking them to RGB and back can take longer than decoding them.
+    """
+
+    def __init__(self, aspect: float, grey_as_grey: bool) -> None:
+        self._aspect, self._grey_as_grey = aspect, grey_as_grey
+        self._scaler, self._threads = import_av().video.reformatter.VideoReformatter(), thread_count()
+        self._tones: dict[tuple[Any, ...], list[int]] = {}
+
+    def __call__(self, frame: Any) -> np.ndarray:
+        width = round(frame.width * self._aspect)
+        if not 2 <= width <= MAX_PIXELS // frame.height:  # the aspect is nonsense
+            width = frame.width
+        if self._grey_as_grey and width == frame.width and _is_grey(frame):
+            pixels = np.array(Image.fromarray(_values(frame.planes[0])).point(self._tones_of(frame)))
+        else:
+            is_deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
+            pixels = self._converted(frame, width, "gray16le" if is_deep else "rgb24")
+        return _upright(pixels, frame)
+
+    def _converted(self, frame: Any, width: int, form: str) -> np.ndarray:
+        return self._scaler.reformat(frame, width, format=form, threads=self._threads).to_ndarray()
+
+    def _tones_of(self, frame: Any) -> list[int]:
+        """The grey that each luma has in RGB, read off a ramp. FFmpeg's own grey rounds in another way."""
+        key = frame.format.name, frame.color_range, frame.colorspace
+        if key not in self._tones:
+            ramp = import_av().VideoFrame(256, 4, frame.format.name)
+            ramp.color_range, ramp.colorspace = key[1:]
+            for index, plane in enumerate(ramp.planes):
+                _values(plane)[:] = _NEUTRAL if index else np.arange(256)
+            self._tones[key] = self._converted(ramp, 256, "rgb24")[0, :, 1].tolist()
+        return self._tones[key]
+
+
+def _values(plane: Any) -> np.ndarray:
+    """(H, W) bytes, in place."""
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+
+
+def _is_grey(frame: Any) -> bool:
+    if frame.format.name not in _PLANAR:
+        return False
+    return all(each.min() == _NEUTRAL == each.max() for each in map(_values, frame.planes[1:]))
+
+
+def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:
+    """Phones store frames as the sensor lies, with a matrix that turns them for display."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5]  # shown x = a x + c y, and y = b x + d y
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return np.ascontiguousarray(pixels)
