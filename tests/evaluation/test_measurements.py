@@ -97,7 +97,7 @@ def test_expected_errors_are_those_of_simulated_fits(aam, test_faces, scale):
     points, expected = test_faces.points[:1].double(), 0.05 + 0.05 * torch.rand(1, 68, generator=generator)
     with torch.inference_mode():
         told = measurements.of_fits(aam, SimpleNamespace(points=points, expected_error=expected), scale)
-    covariance = aam.cascade.error_covariance.cpu().double()
+    covariance = aam.cascade.error_covariance.among().cpu().double()
     noise = torch.linalg.cholesky(covariance) @ torch.randn(count, 68, 2, generator=generator).double()
     noise *= (expected[0] / noise.norm(dim=2).mean(0))[:, None]
     spacing = None if scale is None else torch.tensor(scale).expand(count, 2)

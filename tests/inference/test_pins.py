@@ -6,7 +6,7 @@ import torch
 
 import torchaam
 from torchaam import InputError
-from torchaam.model.pins import error_covariance, follow
+from torchaam.model.pins import ErrorCovariance, error_covariance, follow, prior_covariance
 
 
 def only(points, landmarks):
@@ -28,10 +28,10 @@ def fit(aam, test_faces):
 def test_following_is_gaussian_conditioning():
     generator = torch.Generator().manual_seed(0)
     points, gaps = torch.rand(2, 3, 10, 2, generator=generator)
-    covariance = error_covariance(points[0], torch.randn(40, 10, 2, generator=generator), 20)
-    assert torch.linalg.eigvalsh(covariance).min() > 0
+    parts = ErrorCovariance(torch.randn(10, 4, generator=generator), torch.rand(10, generator=generator))
+    covariance = parts.among()
     held, free = [1, 4, 7], [0, 2, 3, 5, 6, 8, 9]
-    found = follow(covariance, points, only(points + gaps, held), torch.full((3, 10), 2.0))
+    found = follow(parts, points, only(points + gaps, held), torch.full((3, 10), 2.0))
     system = covariance[held][:, held] + torch.eye(3)  # with ten landmarks, and gaps no larger than expected
     expected = points[:, free] + covariance[free][:, held] @ torch.linalg.inv(system) @ gaps[:, held]
     torch.testing.assert_close(found[:, free], expected)
@@ -42,8 +42,16 @@ def test_landmarks_that_err_together_follow_each_other():
     mean = torch.tensor([[0.0, 0], [0.3, 0], [-0.3, 0]])
     errors = torch.randn(200, 3, 2, generator=generator)
     errors[:, 1] = errors[:, 0]
-    covariance = error_covariance(mean, errors, 50)
+    covariance = error_covariance(mean, errors, 50).among()
     assert covariance[0, 1] > 20 * covariance[0, 2] > 0
+
+
+@pytest.mark.parametrize(("count", "tolerance"), [(68, 1e-5), (400, 3e-3)])  # 2 % of the variance
+def test_the_covariance_keeps_its_values_in_a_few_modes(count, tolerance):
+    mean = torch.rand(count, 2, generator=torch.Generator().manual_seed(0))
+    covariance = error_covariance(mean)
+    assert covariance.factor.shape == (count, min(count, 128))
+    torch.testing.assert_close(covariance.among(), prior_covariance(mean), atol=tolerance, rtol=0)
 
 
 def test_a_drag_moves_near_landmarks_most_and_in_any_unit(aam, fit):

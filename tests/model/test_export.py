@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from tests.exporting import assert_agrees, session_of
 from torchaam.errors import InputError
 from torchaam.model.export import export_onnx
+from torchaam.model.predictors import LowRankPredictor
 from torchaam.ops import haar
 from torchaam.training.samples.initialiser import jitters
 
@@ -28,6 +29,11 @@ def several_starts(aam, tmp_path_factory):
     """One stage of each kind from the default model, since the time to export grows with the stages."""
     aam = copy.deepcopy(aam)
     aam.cascade.stages = [aam.cascade.stages[index] for index in (0, 2, -2)]
+    dense, eye = aam.cascade.stages[-1].update, torch.eye(136, device=aam.device)
+    own = torch.tensor([[0.1, 0.05], [-0.02, 0.1]], device=aam.device).repeat(2, 68, 1, 1)
+    aam.cascade.stages[-1].update = LowRankPredictor(
+        dense.R[0], eye, own, dense.bias
+    )  # as many landmarks have
     aam.cascade.jitters = jitters(3).to(aam.device)
     return aam, session_of(aam, tmp_path_factory.mktemp("export"), likelihood=True)
 

@@ -6,7 +6,7 @@ import torch
 from torchaam.ops.boxes import box_sizes, overlaps, tight_boxes
 
 MIN_LANDMARKS = 3
-MAX_LANDMARKS = 1000  # a patch stage weighs every landmark against every other
+MAX_LANDMARKS = 1000  # training factorises a few matrices of landmarks by landmarks
 LARGEST = 1e9  # far beyond any real coordinate or scale, and far below where float32 overflows
 # A box that a detector gives shares over half of its area, or of the object's, with the object.
 _LEAST_OVERLAP = 0.25

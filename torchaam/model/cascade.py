@@ -10,6 +10,7 @@ from torchaam.model.confidence import ConfidenceEstimator
 from torchaam.model.deep.encoder import Encoder
 from torchaam.model.deep.heatmaps import HeatmapStage
 from torchaam.model.part import Part
+from torchaam.model.pins import ErrorCovariance
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
 from torchaam.ops.boxes import Array, box_aspects, box_centres, box_sizes
@@ -63,7 +64,7 @@ class Cascade(Part):
     jitters: Tensor  # (J, 4): poses around each start, whose fits are averaged
     resolution: float  # objects are halved until their size is under twice this, in pixels
     mix: list[float] | None  # weights of red, green and blue, if features read that sum in the place of grey
-    error_covariance: Tensor  # (P, P): how far the landmarks err together, and so follow one that is pinned
+    error_covariance: ErrorCovariance
 
     @property
     def colour(self) -> bool:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from torchaam.model.features import FeatureExtractor
 from torchaam.model.part import Part
-from torchaam.model.predictors import LinearPredictor
+from torchaam.model.predictors import Coupling, LinearPredictor
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import scale_of
@@ -26,6 +26,11 @@ def evidence(
     """(N, P, 2) of match and step length, and (N, 3) of their means and the shape's mean deviation."""
     local = torch.stack([outputs[..., 2], outputs[..., :2].norm(dim=-1)], -1)
     return local, torch.cat([local, deviation.norm(dim=-1, keepdim=True)], -1).mean(1)
+
+
+def stacked(local: Tensor, overall: Tensor) -> Tensor:  # (N, P, 2), (N, 3)
+    """(N, P, 5): each landmark's own evidence and its fit's, in the order of `per_landmark`'s weights."""
+    return torch.cat([local, overall[:, None].expand(-1, local.shape[1], -1)], 2)
 
 
 def per_landmark(local: Tensor, overall: Tensor, weights: Tensor) -> Tensor:  # (N, P, 2), (N, 3), (5,)
@@ -49,7 +54,7 @@ class ConfidenceEstimator(Part):
     error_weights: Tensor  # (5,): of the local and the overall evidence, for the log error in object sizes
     error_bias: Tensor  # (P,)
     likelihood_weights: Tensor  # (5,): the same, for the log odds that a landmark is seen and well placed
-    links: LinearPredictor  # one block, from all P matches to what they add to each landmark's log odds
+    links: Coupling  # from all P matches to what they add to each landmark's log odds
 
     @property
     def pixels(self) -> int:

@@ -4,7 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torchaam.model.part import Part
 from torchaam.ops.linear import solve_positive
+from torchaam.ops.pca import low_rank_and_diagonal
 
 # All are tuned, on the errors of models trained on 1 to 22 images of each benchmark set.
 # Any model's errors are a little alike within these reaches, in object sizes, and with these weights.
@@ -16,32 +18,47 @@ _ERROR_POWER = 0.6  # under 1, since expected errors are themselves uncertain
 # With so many landmarks, the variance of each one's own error is 1. It falls with the square of their
 # number, since dense landmarks lie on curves that err as a whole, down to the least.
 _SPARSE, _LEAST_OWN = 10, 0.01
+_MOST_MODES = 128  # of the covariance; up to so many landmarks, it is kept whole
+
+
+class ErrorCovariance(Part):
+    """How far the landmarks err together, and so follow one that is pinned: factor @ factor.T + diag(own)."""
+
+    factor: Tensor  # (P, K)
+    own: Tensor  # (P,)
+
+    def among(self, landmarks: Tensor | slice = slice(None)) -> Tensor:  # (L,) -> (L, L)
+        return self.factor[landmarks] @ self.factor[landmarks].T + self.own[landmarks].diag()
+
+
+def prior_covariance(mean: Tensor) -> Tensor:  # (P, 2) of the shape model
+    """(P, P): how far any model's landmarks err together."""
+    return _NEAR_WEIGHT * nearness(mean, _NEAR) + _FAR_WEIGHT * nearness(mean, _FAR)
 
 
 def error_covariance(
     mean: Tensor,  # (P, 2) of the shape model
     errors: Tensor | None = None,  # (n, P, 2) of held-out fits
     objects: int = 0,  # how many different ones those show
-) -> Tensor:
-    """(P, P): how far the landmarks err together."""
-    squared = torch.cdist(mean, mean).square()
+) -> ErrorCovariance:
+    covariance = prior_covariance(mean)
+    if errors is not None:
+        sizes = errors.nan_to_num().norm(dim=2).mean(1)
+        errors = errors / sizes.maximum(sizes.quantile(0.5))[:, None, None]  # or failed fits would rule
+        unit = F.normalize(errors.nan_to_num().transpose(0, 1).flatten(1), dim=1)
+        weight = _MEASURED_WEIGHT + _TAPERED_WEIGHT * nearness(mean, _TAPER)
+        # Weak correlations are mostly chance. The cube removes them, and leaves the matrix a covariance.
+        covariance += objects / (objects + _HALF_TRUSTED) * weight * (unit @ unit.T) ** 3
+    return ErrorCovariance(*low_rank_and_diagonal(covariance, _MOST_MODES))
 
-    def within(reach: float) -> Tensor:
-        return (-squared / (2 * reach**2)).exp()
 
-    prior = _NEAR_WEIGHT * within(_NEAR) + _FAR_WEIGHT * within(_FAR)
-    if errors is None:
-        return prior
-    sizes = errors.nan_to_num().norm(dim=2).mean(1)
-    errors = errors / sizes.maximum(sizes.quantile(0.5))[:, None, None]  # or failed fits would outweigh all
-    unit = F.normalize(errors.nan_to_num().transpose(0, 1).flatten(1), dim=1)
-    weight = objects / (objects + _HALF_TRUSTED) * (_MEASURED_WEIGHT + _TAPERED_WEIGHT * within(_TAPER))
-    # Weak correlations are mostly chance. The cube removes them, and leaves the matrix a covariance.
-    return prior + weight * (unit @ unit.T) ** 3
+def nearness(points: Tensor, reach: float) -> Tensor:  # (P, 2) -> (P, P)
+    """A Gaussian of the distances between the points."""
+    return (-torch.cdist(points, points).square() / (2 * reach**2)).exp()
 
 
 def follow(
-    covariance: Tensor,  # (P, P), from `error_covariance`
+    covariance: ErrorCovariance,
     points: Tensor,  # (N, P, 2)
     pinned: Tensor,  # (N, P, 2), NaN where free
     errors: Tensor,  # (N, P) expected of `points`, in their unit
@@ -53,6 +70,9 @@ def follow(
     gaps, spreads = torch.where(held, pinned - points, 0), errors**_ERROR_POWER
     # A landmark that is further off than was expected has most likely gone astray alone.
     surprise = (gaps.norm(dim=2) / errors[..., 0]).clamp(min=1)
-    own = max((_SPARSE / len(covariance)) ** 2, _LEAST_OWN) * surprise
-    system = torch.where(held & held.mT, covariance, 0) + own.diag_embed()
-    return torch.where(held, pinned, points + spreads * (covariance @ solve_positive(system, gaps / spreads)))
+    own = covariance.own + max((_SPARSE / points.shape[1]) ** 2, _LEAST_OWN) * surprise
+    # Solving for the K modes, and not for the pins, keeps the time linear in the landmarks.
+    factor, identity = covariance.factor, torch.eye(covariance.factor.shape[1], device=points.device)
+    weighted = factor.T * (held[..., 0] / own)[:, None]
+    modes = solve_positive(weighted @ factor + identity, weighted @ (gaps / spreads))
+    return torch.where(held, pinned, points + spreads * (factor @ modes))

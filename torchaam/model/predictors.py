@@ -1,4 +1,4 @@
-"""The two kinds of update predictor. Both take (N, B, F) features to (N, B, O) outputs, block by block."""
+"""The kinds of predictor. All take (N, B, F) features to (N, B, O) outputs, block by block."""
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +16,35 @@ class LinearPredictor(Part):
 
     def forward(self, features: Tensor) -> Tensor:
         return (features.transpose(0, 1) @ self.R).transpose(0, 1) + self.bias
+
+    def scaled(self, factor: float) -> "LinearPredictor":
+        return LinearPredictor(factor * self.R, factor * self.bias)
+
+
+class LowRankPredictor(Part):
+    """One block from all landmarks to all landmarks, whose size is linear in their number.
+
+    Its inputs are G groups of D values for each of P landmarks, and its outputs one such group. Each
+    landmark's outputs depend on its own inputs, and on the others' only through K sums.
+    """
+
+    U: Tensor  # (G × P × D, K)
+    V: Tensor  # (K, P × D)
+    own: Tensor  # (G, P, D, D), from a landmark's inputs to its outputs
+    bias: Tensor  # (1, P × D)
+
+    def forward(self, features: Tensor) -> Tensor:
+        own = (features.unflatten(2, self.own.shape[:3])[..., None] * self.own).sum((2, 4))
+        return features @ self.U @ self.V + own.flatten(2) + self.bias
+
+    def scaled(self, factor: float) -> "LowRankPredictor":
+        return LowRankPredictor(self.U, factor * self.V, factor * self.own, factor * self.bias)
+
+    @property
+    def R(self) -> Tensor:
+        """(1, F, O): the same as one matrix, which is worked out anew at each call."""
+        own = torch.cat([torch.block_diag(*group) for group in self.own])
+        return (self.U @ self.V + own)[None]
 
 
 class AdditivePredictor(Part):
@@ -55,3 +84,4 @@ class AdditivePredictor(Part):
 
 
 Predictor = LinearPredictor | AdditivePredictor
+Coupling = LinearPredictor | LowRankPredictor  # one block that links the landmarks with one another

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchaam.model.features import FeatureExtractor
 from torchaam.model.part import Part
-from torchaam.model.predictors import LinearPredictor, Predictor
+from torchaam.model.predictors import Coupling, LinearPredictor, Predictor
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import turn
@@ -30,7 +30,7 @@ class Stage(Part):
     extractor: FeatureExtractor
     joint: bool
     predictor: Predictor
-    update: LinearPredictor  # one block, to the 2P steps in the mean shape's frame
+    update: Coupling  # one block, to the 2P steps in the mean shape's frame
     probes: Tensor | None  # (K, P, 2), in the mean shape's frame
     iterations: int = 1
     tolerance: float = 0.0  # an object stops once its RMS step is below this, in object sizes

@@ -16,3 +16,15 @@ def principal_components(
     energy, vectors = energy.flip(0)[:count], vectors.flip(1)[:, :count].T
     directions = vectors @ rows / energy.sqrt()[:, None] if few_rows else vectors
     return directions.to(centred).contiguous(), (energy / max(len(rows) - 1, 1)).to(centred)
+
+
+def leading_factor(covariance: Tensor, most: int) -> Tensor:  # (D, D)
+    """(D, K), whose product with its transpose keeps the covariance's `most` strongest modes."""
+    values, vectors = torch.linalg.eigh(covariance.cpu().double())
+    return (vectors * values.clamp(min=0).sqrt())[:, -most:].to(covariance)
+
+
+def low_rank_and_diagonal(covariance: Tensor, most: int) -> tuple[Tensor, Tensor]:  # (D, D)
+    """The (D, K) leading factor, and the (D,) variances that it leaves."""
+    factor = leading_factor(covariance, most)
+    return factor, (covariance.diagonal() - factor.square().sum(1)).clamp(min=0)

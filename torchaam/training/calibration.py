@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchaam.model.confidence import WORST_ERROR, ConfidenceEstimator, evidence, per_landmark
+from torchaam.model.confidence import WORST_ERROR, ConfidenceEstimator, evidence, per_landmark, stacked
 from torchaam.model.detector import Detector
 from torchaam.model.predictors import LinearPredictor
 from torchaam.ops.boxes import tight_boxes
@@ -154,7 +154,7 @@ def _log_errors(
     objects: float,
 ) -> tuple[Tensor, Tensor]:
     """(5,) slopes and (P,) biases of the log error, set so that ordinary fits get their true mean."""
-    x = torch.cat([local, overall[:, None].expand(-1, local.shape[1], -1)], 2)
+    x = stacked(local, overall)
     share = (0.1 + 0.9 * good)[:, None]  # most fits that users see are good
     weight = labelled * share + 1e-9
     centred = x - (weight[..., None] * x).sum(0) / weight.sum(0)[:, None]

@@ -17,7 +17,6 @@ from torchaam.model.predictors import LinearPredictor, Predictor
 from torchaam.model.samplers import WarpSampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
-from torchaam.ops.pca import principal_components
 from torchaam.ops.similarity import scale_of
 from torchaam.training.config import ModelConfig, StageConfig
 from torchaam.training.deep.start import DeepStart
@@ -31,7 +30,7 @@ from torchaam.training.predictors.voting import learn_updates
 from torchaam.training.samples.initialiser import BoxInitialiser
 from torchaam.training.samples.perturbation import SHAPE_JITTER, Perturber
 from torchaam.training.samples.views import Samples, misses
-from torchaam.training.shapes import smooth_jitter_basis
+from torchaam.training.shapes import widened_modes
 
 _USUAL_ERROR = 0.02  # in object sizes; a patch has its configured size where so much error is left,
 _PATCH_POWER = 0.6  # and grows with this power of the error (tuned)
@@ -124,8 +123,8 @@ class CascadeTrainer:
             for predictor in predictors
         ]
         if not problem.joint:
-            for stage, update in zip(stages, learn_updates(problem, stages, self.config.vote_noise)):
-                stage.update = update
+            learnt = learn_updates(problem, stages, self.config.vote_noise, self.perturber.jitter_basis)
+            stages = [replace(stage, update=each) for stage, each in zip(stages, learnt)]
         return [stage.collapsed() for stage in stages]
 
     @property
@@ -173,17 +172,16 @@ class CascadeTrainer:
             self.followed.mean_of(before.lerp(after, tenths / 10).norm(dim=2)).mean() for tenths in range(11)
         ]
         share = int(self.processes.mean(torch.stack(errors)).argmin()) / 10
-        updates = [LinearPredictor(share * stage.update.R, share * stage.update.bias) for stage in stages]
-        damped = [replace(stage, update=update) for stage, update in zip(stages, updates)]
+        damped = [replace(stage, update=stage.update.scaled(share)) for stage in stages]
         return damped, self.unseen.lerp(moved, share)
 
     def _joint_problem(self, extractor: FeatureExtractor, modes: int) -> StageProblem:
         unseen = self.perturber.uniform(len(self.points), 1, 1) < 2 * self.config.held_out - 1
         self.points = torch.where(unseen, self.unseen, self.points)
         is_warp = isinstance(extractor.sampler, WarpSampler)
-        basis = torch.cat(
-            [self.shape.pose_basis(), self.shape.modes[:modes] if is_warp else self._widened(modes)]
-        )
+        jitter = self.perturber.jitter_basis * self.config.reshape * SHAPE_JITTER
+        changes = self.shape.modes[:modes] if is_warp else widened_modes(self.shape, jitter, modes)
+        basis = torch.cat([self.shape.pose_basis(), changes])
         problem = self._problem(extractor, self.points, basis, torch.inf)
         return replace(problem, longest=_LONGEST_JOINT * self.median(problem.targets().norm(dim=2)) + 1e-6)
 
@@ -201,14 +199,6 @@ class CascadeTrainer:
             self.processes,
             self.seed,
         )
-
-    def _widened(self, count: int) -> Tensor:
-        """The first shape modes once the starts' jitter is added. A few shapes alone span too little."""
-        if not count:
-            return self.shape.modes[:count]
-        jitter = smooth_jitter_basis(self.shape) * self.config.reshape * SHAPE_JITTER
-        spread = self.shape.modes * self.shape.variances.sqrt()[:, None]
-        return principal_components(torch.cat([spread, jitter]), count)[0]
 
 
 def advance(stages: list[Stage], samples: Samples, points: Tensor) -> Tensor:  # (n, P, 2)

@@ -1,13 +1,17 @@
 """Learning from trial fits the chance that a landmark is in view and well placed."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from torchaam.model.confidence import WORST_ERROR, evidence
-from torchaam.model.predictors import LinearPredictor
+from torchaam.model.confidence import WORST_ERROR, evidence, stacked
+from torchaam.model.predictors import Coupling, LinearPredictor, LowRankPredictor
+from torchaam.ops.pca import low_rank_and_diagonal
 from torchaam.ops.similarity import untransform
 from torchaam.training.cascade import CascadeTrainer
 from torchaam.training.predictors.logistic import logistic
+from torchaam.training.predictors.voting import MOST_DENSE
 from torchaam.training.samples.mistakes import Kind
 from torchaam.training.trials import Trials, gathered
 
@@ -22,6 +26,7 @@ _COVER = 0.175, 0.075  # half a cover's side in object sizes, give or take
 _OPACITY, _COVER_WEIGHT = 0.75, 3.0
 _ENOUGH_HIDDEN = 0.05  # the share of hidden landmarks from which no covers are made up
 _CHANCE = 0.01  # variance added to each landmark's being hidden, so that one or two cases link nothing
+_POOLED_MODES = 48
 
 
 def learn_likelihood(
@@ -30,7 +35,7 @@ def learn_likelihood(
     outputs: Tensor,  # (n, P, 3) of the estimator's patches
     failure: float,  # the mean error from which a fit has failed
     side: float,  # of the patches
-) -> tuple[Tensor, LinearPredictor]:
+) -> tuple[Tensor, Coupling]:
     """The estimator's (5,) `likelihood_weights`, and its `links`."""
     shape, count = trainer.shape, len(trainer.shape.mean)
     lost = outputs[trials.samples.mean_of(trials.errors) > WORST_ERROR / 2]
@@ -51,12 +56,10 @@ def learn_likelihood(
         torch.cat([weight, made_up * weight]),
     )
     pooling = _pooling(seen, weights)
-    inputs = torch.cat(
-        [local, overall[:, None].expand(-1, count, -1), (local[..., 0] @ pooling)[..., None]], 2
-    )
+    inputs = torch.cat([stacked(local, overall), pooling(local[:, None, :, 0]).mT], 2)
     slopes, bias = logistic(inputs, seen * placed, weights[:, None], _PRIOR)
-    links = LinearPredictor((slopes[5] * pooling)[None].to(outputs), bias[None].to(outputs))
-    return slopes[:5].to(outputs), links
+    links = replace(pooling.scaled(float(slopes[5])), bias=bias[None])
+    return slopes[:5].to(outputs), links.to(outputs)
 
 
 def _covered(
@@ -78,9 +81,13 @@ def _covered(
     return outputs.lerp(other, _OPACITY * (depth / side + 0.5).clamp(0, 1)[..., None]), depth < 0
 
 
-def _pooling(seen: Tensor, weights: Tensor) -> Tensor:  # (n, P), (n,) -> (P, P)
-    """Each column averages the landmarks that are hidden together with its own, which tell about it too."""
+def _pooling(seen: Tensor, weights: Tensor) -> Coupling:  # (n, P), (n,)
+    """Each output averages the landmarks that are hidden together with its own, which tell about it too."""
     covariance = torch.cov(seen.T, correction=0, aweights=weights) + _CHANCE * torch.eye(seen.shape[1])
     spread = covariance.diagonal().sqrt()
     shared = (covariance / spread / spread[:, None]).clamp(min=0).square()
-    return shared / shared.sum(0)
+    totals = shared.sum(0)
+    if len(shared) <= MOST_DENSE:
+        return LinearPredictor((shared / totals)[None], 0 * totals[None])
+    factor, own = low_rank_and_diagonal(shared, _POOLED_MODES)
+    return LowRankPredictor(factor, factor.T / totals, (own / totals).view(1, -1, 1, 1), 0 * totals[None])

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from torchaam.model.pins import nearness
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.boxes import box_sizes, tight_boxes
-from torchaam.ops.pca import principal_components
+from torchaam.ops.pca import leading_factor, principal_components
 from torchaam.ops.similarity import align, scale_of, turn, untransform
 
 MOST_MODES = 100
@@ -50,14 +51,18 @@ def completed(points: Tensor) -> Tensor:  # (N, P, 2)
 
 def smooth_fields(shape: ShapeModel) -> Tensor:
     """(K, P): white noise times this is a displacement that near landmarks share, of about unit size."""
-    squared = torch.cdist(shape.mean, shape.mean).square().cpu().double()
-    covariance = torch.exp(-squared / (2 * 0.4**2)) + 0.25 * torch.exp(-squared / (2 * 0.15**2))
-    values, vectors = torch.linalg.eigh(covariance)
-    return (vectors * values.clamp(min=0).sqrt())[:, -MOST_MODES:].T.to(shape.mean)
+    mean = shape.mean.cpu().double()
+    return leading_factor(nearness(mean, 0.4) + 0.25 * nearness(mean, 0.15), MOST_MODES).T.to(shape.mean)
 
 
-def smooth_jitter_basis(shape: ShapeModel) -> Tensor:
+def smooth_jitter_basis(shape: ShapeModel, fields: Tensor) -> Tensor:  # (K, P), from `smooth_fields`
     """(2K, 2P): the smooth fields along x and along y, less what they would do to the pose."""
-    fields, basis = smooth_fields(shape), shape.pose_basis()
-    flat = torch.kron(fields.contiguous(), torch.eye(2, device=fields.device))
+    flat, basis = torch.kron(fields.contiguous(), torch.eye(2, device=fields.device)), shape.pose_basis()
     return flat - flat @ basis.T @ basis
+
+
+def widened_modes(shape: ShapeModel, jitter: Tensor, count: int) -> Tensor:  # (K, 2P) -> (count at most, 2P)
+    """The first shape modes once white noise times `jitter` is added. A few shapes alone span too little."""
+    if not count:
+        return shape.modes[:count]
+    return principal_components(torch.cat([shape.modes * shape.variances.sqrt()[:, None], jitter]), count)[0]

@@ -20,7 +20,7 @@ from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
 from torchaam.model.cascade import Cascade
 from torchaam.model.features import FeatureExtractor, Intensity
-from torchaam.model.pins import error_covariance
+from torchaam.model.pins import ErrorCovariance, error_covariance
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.devices import resolve_device
 from torchaam.ops.precision import full_precision
@@ -173,7 +173,7 @@ def begin(
     return trainer, points, order
 
 
-def _error_covariance(trainer: CascadeTrainer, objects: int) -> Tensor:
+def _error_covariance(trainer: CascadeTrainer, objects: int) -> ErrorCovariance:
     if trainer.samples.fold_count == 1:
         return error_covariance(trainer.shape.mean)
     errors = trainer.processes.cat(trainer.errors() * trainer.followed.labelled[..., None])

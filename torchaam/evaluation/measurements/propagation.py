@@ -29,6 +29,6 @@ class LandmarkErrors(NamedTuple):
 def _correlation(aam: TrainedModel, landmarks: Tensor) -> Tensor:
     """(K, K): how far the errors of these (K,) landmarks go together. A shared shift changes no distance."""
     landmarks = landmarks.to(aam.device)
-    covariance = aam.cascade.error_covariance[landmarks[:, None], landmarks].cpu().double()
+    covariance = aam.cascade.error_covariance.among(landmarks).cpu().double()
     spreads = covariance.diagonal().sqrt()
     return covariance / (spreads[:, None] * spreads)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchaam.model.pins import error_covariance
+from torchaam.model.pins import prior_covariance
+from torchaam.ops.pca import leading_factor
 
 Tree = dict[str, Any]
 
@@ -88,12 +89,21 @@ def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
     }
     cascade = model["cascade"]
     cascade["error_covariance"] = "cascade.error_covariance"
-    tensors["cascade.error_covariance"] = error_covariance(tensors[cascade["shape"]["mean"]])
+    tensors["cascade.error_covariance"] = prior_covariance(tensors[cascade["shape"]["mean"]])
     return model | {"lines": []}
 
 
 def _from_3(model: Tree, tensors: dict[str, Tensor]) -> Tree:
-    """Format 3 had no curves."""
+    """Format 3 had no curves, and held the covariance of the errors as one matrix."""
+    cascade = model["cascade"]
+    covariance = tensors[cascade["error_covariance"]]
+    tensors["error_covariance.factor"] = leading_factor(covariance, len(covariance))
+    tensors["error_covariance.own"] = torch.zeros(len(covariance))
+    cascade["error_covariance"] = {
+        "kind": "error_covariance",
+        "factor": "error_covariance.factor",
+        "own": "error_covariance.own",
+    }
     return model | {"curves": []}
 
 

@@ -19,7 +19,8 @@ from torchaam.model.deep.encoder import Encoder
 from torchaam.model.deep.heatmaps import HeatmapStage
 from torchaam.model.detector import Detector
 from torchaam.model.features import HOG, DeepFeature, FeatureExtractor, Intensity, ModuleFeature
-from torchaam.model.predictors import AdditivePredictor, LinearPredictor
+from torchaam.model.pins import ErrorCovariance
+from torchaam.model.predictors import AdditivePredictor, LinearPredictor, LowRankPredictor
 from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
@@ -54,6 +55,7 @@ class Kind(NamedTuple):
 
 
 _SHAPE, _EXTRACTOR, _LINEAR = Node("shape_model"), Node("extractor"), Node("linear_predictor")
+_COUPLING = Node("linear_predictor low_rank_predictor")
 _CONVOLUTION, _DENSE = Node("convolution"), Node("dense")
 
 KINDS = {
@@ -86,8 +88,11 @@ KINDS = {
             "jitters": Array("jitters 4"),
             "resolution": float | int,
             "mix": list | None,
-            "error_covariance": Array("landmarks landmarks"),
+            "error_covariance": Node("error_covariance"),
         },
+    ),
+    "error_covariance": Kind(
+        ErrorCovariance, {"factor": Array("landmarks modes"), "own": Array("landmarks")}
     ),
     "stage": Kind(
         Stage,
@@ -96,7 +101,7 @@ KINDS = {
             "extractor": _EXTRACTOR,
             "joint": bool,
             "predictor": Node("linear_predictor additive_predictor"),
-            "update": _LINEAR,
+            "update": _COUPLING,
             "probes": Array("probes landmarks 2", optional=True),
             "iterations": int,
             "tolerance": float | int,
@@ -112,7 +117,7 @@ KINDS = {
             "error_weights": Array("5"),
             "error_bias": Array("landmarks"),
             "likelihood_weights": Array("5"),
-            "links": _LINEAR,
+            "links": _COUPLING,
         },
     ),
     "detector": Kind(
@@ -175,6 +180,15 @@ KINDS = {
     "module": Kind(ModuleFeature, {"module": Weights(), "size": int}),
     "linear_predictor": Kind(
         LinearPredictor, {"R": Array("blocks features outputs"), "bias": Array("blocks outputs")}
+    ),
+    "low_rank_predictor": Kind(
+        LowRankPredictor,
+        {
+            "U": Array("features rank"),
+            "V": Array("rank outputs"),
+            "own": Array("groups landmarks values values"),
+            "bias": Array("1 outputs"),
+        },
     ),
     "additive_predictor": Kind(
         AdditivePredictor,

@@ -13,7 +13,6 @@ from torchaam.model.deep.heatmaps import (
     squared_distances,
 )
 from torchaam.model.predictors import LinearPredictor
-from torchaam.model.shape import ShapeModel
 from torchaam.ops import mesh
 from torchaam.ops.maps import MappedImages
 from torchaam.training.deep.encoding import MapSetting
@@ -21,7 +20,6 @@ from torchaam.training.distributed import ProcessGroup
 from torchaam.training.predictors.moments import held_out
 from torchaam.training.samples.perturbation import Perturber
 from torchaam.training.samples.views import Samples, misses
-from torchaam.training.shapes import smooth_jitter_basis
 
 # All are tuned. Lengths are in the crop's coordinates, in which it is 2 wide, unless said otherwise.
 _MOST_LANDMARKS, _SIDE = 24, 48  # heatmaps, and the cells along each
@@ -96,7 +94,7 @@ def _learn_one(
             optimiser.step()
             schedule.step()
     predictor = LinearPredictor(torch.cat(filters).detach()[None], prior.new_zeros(1, len(landmarks)))
-    covariance = _covariance(perturber.shape, views.truth[rows], processes)[:, :, landmarks]
+    covariance = _covariance(perturber, views.truth[rows], landmarks, processes)
     return HeatmapStage(
         perturber.shape, landmarks, predictor, kernels, prior.view(-1, _SIDE, _SIDE), covariance
     )
@@ -108,13 +106,24 @@ def _log_prior(targets: Tensor, places: Tensor) -> Tensor:  # (V, L, 2), (M, 2) 
     return -2.5 * (((places - targets.mean(0)[:, None]).square() / variances[:, None]).sum(2) / 3).log1p()
 
 
-def _covariance(shape: ShapeModel, points: Tensor, processes: ProcessGroup) -> Tensor:  # (V, P, 2)
-    """(P, 2, P, 2) of the shapes, with room for those that were not seen and for a wrong pose."""
-    deviations, count = shape.deviation(points, shape.pose(points)).flatten(1), len(shape.mean)
-    smooth, pose = smooth_jitter_basis(shape), shape.pose_basis()
-    covariance = processes.mean(deviations.T @ deviations / len(points))
-    covariance += _SHAPE_NOISE**2 * (smooth.T @ smooth + torch.eye(2 * count, device=points.device))
-    return (covariance + count * _POSE_NOISE**2 * pose.T @ pose).view(count, 2, count, 2)
+def _covariance(
+    perturber: Perturber,
+    points: Tensor,  # (V, P, 2)
+    landmarks: Tensor,  # (L,)
+    processes: ProcessGroup,
+) -> Tensor:
+    """(P, 2, L, 2) of the shapes, with room for those that were not seen and for a wrong pose."""
+    shape, count = perturber.shape, points.shape[1]
+
+    def products(rows: Tensor) -> Tensor:  # (K, 2P) -> (2P, 2L)
+        return rows.T @ rows.unflatten(1, (-1, 2))[:, landmarks].flatten(1)
+
+    covariance = processes.mean(
+        products(shape.deviation(points, shape.pose(points)).flatten(1)) / len(points)
+    )
+    own = torch.eye(2 * count, device=points.device).unflatten(1, (-1, 2))[:, landmarks].flatten(1)
+    covariance += _SHAPE_NOISE**2 * (products(perturber.jitter_basis) + own)
+    return (covariance + count * _POSE_NOISE**2 * products(shape.pose_basis())).view(count, 2, -1, 2)
 
 
 def _sharpened(stage: HeatmapStage, gain: float) -> HeatmapStage:

@@ -91,6 +91,8 @@ class StageProblem:
         return moments.predictors(least_squares(moments))
 
     def thinned(self, most: int) -> "StageProblem":
+        if most >= len(self.samples):  # its features may have been kept
+            return self
         return replace(self, samples=self.samples.thinned(most), starts=self.starts[self.samples.every(most)])
 
 

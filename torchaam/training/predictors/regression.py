@@ -1,4 +1,4 @@
-"""Linear predictors in closed form. Each gives R, (G, F, O), from the moments."""
+"""Linear predictors in closed form. Most give R, (G, F, O), from the moments."""
 
 import torch
 from torch import Tensor
@@ -15,6 +15,24 @@ def solve(matrix: Tensor, right: Tensor) -> Tensor:  # (G, F, F) symmetric, (G, 
 
 def least_squares(moments: Moments) -> Tensor:
     return solve(moments.xx, moments.xy)
+
+
+def partly_shared(
+    xx: Tensor,  # (G, B, F, F)
+    xy: Tensor,  # (G, B, F, O)
+    xz: Tensor,  # (G, B, F, Z)
+    yz: Tensor,  # (G, B, O, Z)
+    zz: Tensor,  # (G, Z, Z)
+) -> tuple[Tensor, Tensor]:
+    """Least squares for blocks that each read their own x and the same z, from the covariances.
+
+    Gives the (G, B, F, O) weights of x and the (G, B, Z, O) weights of z, which is eliminated once for all.
+    """
+    x_on_z, y_on_z = (
+        solve(zz, each.flatten(1, 2).mT).unflatten(2, each.shape[1:3]).movedim(1, 2) for each in (xz, yz)
+    )
+    weights = solve(xx - xz @ x_on_z, xy - xz @ y_on_z)
+    return weights, y_on_z - x_on_z @ weights
 
 
 def principal_component_regression(moments: Moments, variance: float) -> Tensor:

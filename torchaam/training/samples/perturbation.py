@@ -20,7 +20,8 @@ class Perturber:
     def __init__(self, seed: int, shape: ShapeModel) -> None:
         self.generator = torch.Generator().manual_seed(seed)
         self.shape, self.device = shape, shape.mean.device
-        self._fields, self._jitter_basis = smooth_fields(shape), smooth_jitter_basis(shape)
+        self._fields = smooth_fields(shape)
+        self.jitter_basis = smooth_jitter_basis(shape, self._fields)
 
     def normal(self, *size: int) -> Tensor:
         return torch.randn(size, generator=self.generator).to(self.device)
@@ -112,4 +113,4 @@ class Perturber:
 
     def _shape_jitter(self, count: int) -> Tensor:
         """The same, less what would change the pose."""
-        return (self.normal(count, len(self._jitter_basis)) @ self._jitter_basis).unflatten(1, (-1, 2))
+        return (self.normal(count, len(self.jitter_basis)) @ self.jitter_basis).unflatten(1, (-1, 2))
