@@ -1,7 +1,7 @@
 """The interface of a back end."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -16,6 +16,11 @@ class Trace(NamedTuple):
 
     steps: Tensor  # (N, 1 + stages, P, 2): the start, then the points after each stage
     confidence: tuple[Tensor, ...] | None  # (N,) log odds, and (N, P) expected errors and likelihoods
+
+
+class Single(Protocol):
+    def __call__(self, image: np.ndarray, start: np.ndarray, first: int = 0) -> tuple[np.ndarray, ...]:
+        """`Cascade.run` in NumPy, from one (P, 2) start in an (H, W) image such as `pack` takes."""
 
 
 class Backend:
@@ -38,6 +43,10 @@ class Backend:
     def run(self, prepared: Sequence[Any], images: Images, points: Tensor) -> Trace:
         """Take `points` (N, P, 2) through consecutive parts, from `prepare`."""
         raise NotImplementedError
+
+    def single(self, prepared: Sequence[Any]) -> Single | None:
+        """A way through all of a cascade's parts with no tensor op, whose overhead one fit would feel."""
+        return None
 
 
 def is_plain(module: nn.Module, cls: type) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,23 @@ class Runner:
         self._prepared = [backend.prepare(part) for part in self._parts]
         self.is_deep = cascade.encoder is not None
         self.is_all_fused = not self.is_deep and all(each is not None for each in self._prepared)
+        self.single = backend.single(self._prepared) if self.is_all_fused else None
+        has_one_start = len(cascade.templates) * self.jitters == 1 and cascade.aspect is None
+        self.template = cascade.templates.numpy(force=True)[0] if self.single and has_one_start else None
         self._pixels = cascade.pixels
         self._segments = [self._segments_from(first) for first in range(len(self._parts))]
 
         modules = list(cascade.modules())
         self._stages = cascade.stages._modules  # type: ignore[attr-defined]
         self._hooks = [hooks for each in modules for hooks in (each._forward_hooks, each._forward_pre_hooks)]
-        self._slots: list[tuple[Any, str]] = [
-            (held, name) for each in modules for held in (each._buffers, each._parameters) for name in held
+        slots = [
+            (held, name)
+            for each in modules
+            for held in (each._buffers, each._parameters)
+            for name in held
+            if held[name] is not None
         ]
-        self._slots = [(held, name) for held, name in self._slots if held[name] is not None]
+        self._holders, self._names = zip(*slots)
         self._assignments, self._state = assignments(), self._read_state()
 
     def is_current(self) -> bool:
@@ -42,8 +50,8 @@ class Runner:
         return self._assignments == assignments() and self._state == self._read_state()
 
     def _read_state(self) -> tuple[Any, ...]:
-        addresses = [held[name].data_ptr() for held, name in self._slots]
-        return addresses, [*self._stages.values()], [*map(len, self._hooks)]
+        addresses = [*map(Tensor.data_ptr, map(getitem, self._holders, self._names))]
+        return addresses, [*self._stages.values()], any(self._hooks) and [*map(len, self._hooks)]
 
     def pack(self, arrays: Sequence[np.ndarray]) -> Images:
         """(H, W) and (H, W, 3) arrays, as the cascade reads them on its back end."""

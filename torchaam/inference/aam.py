@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from torchaam.backends import backend_for
 from torchaam.backends.runner import Runner
+from torchaam.data.images import as_image_list
 from torchaam.errors import InputError
 from torchaam.inference import detection, search
 from torchaam.inference.arguments import Request, checked_drag, checked_request
 from torchaam.inference.fit import Fit
 from torchaam.inference.fitting import fit_objects
+from torchaam.inference.single import fit_single
 from torchaam.model import pins
 from torchaam.model.cascade import Result, joined
 from torchaam.model.confidence import OK
@@ -77,8 +79,11 @@ class AAM(TrainedModel):
             pinned: landmarks to hold still: indices or a mask into `points`, or (N, P, 2) with NaN for free.
             skip_unreadable: give a bad image a row of NaN, named in `Fit.problems`, rather than an error.
         """
-        request = checked_request(len(self.names), images, boxes, points, image_index, pinned)
         runner = self._current_runner()
+        from_boxes = boxes is not None and points is None and image_index is None and pinned is None
+        if from_boxes and (single := fit_single(runner, images, boxes)):
+            return Fit(*single, as_image_list(images), self)
+        request = checked_request(len(self.names), images, boxes, points, image_index, pinned)
         has_starts = request.boxes is not None or request.points is not None
         with full_precision(runner.device):
             parts = (

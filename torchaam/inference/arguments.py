@@ -12,7 +12,7 @@ from torchaam.data.images import as_image_list
 from torchaam.errors import InputError
 from torchaam.ops.boxes import box_sizes, tight_boxes
 
-_FARTHEST = 1e7  # pixels; float32 has no fractions beyond
+FARTHEST = 1e7  # pixels; float32 has no fractions beyond
 _USUAL_ERROR = 0.02  # object sizes; about that of a model from ten images
 
 
@@ -103,7 +103,7 @@ def _rows_of(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _checked_boxes(values: Any) -> np.ndarray:
     boxes = _rows_of("boxes", values, (4,))
-    good = (boxes[:, 2:] > boxes[:, :2]) & (np.maximum(boxes[:, 2:], -boxes[:, :2]) < _FARTHEST)
+    good = (boxes[:, 2:] > boxes[:, :2]) & (np.maximum(boxes[:, 2:], -boxes[:, :2]) < FARTHEST)
     if not good.all():
         row = int(good.all(1).argmin())
         raise InputError(
@@ -116,7 +116,7 @@ def _checked_points(values: Any, landmarks: int) -> np.ndarray:
     points = _rows_of("points", values, (landmarks, 2))
     points[np.isnan(points).any(-1)] = np.nan
     extent = np.fmax.reduce(points, 1) - np.fmin.reduce(points, 1)
-    good = (extent.max(1) > 0) & ~(np.abs(points) >= _FARTHEST).any((1, 2))
+    good = (extent.max(1) > 0) & ~(np.abs(points) >= FARTHEST).any((1, 2))
     if not good.all():
         raise InputError(f"points {int(good.argmin())} give no start: at least two must be finite and apart")
     return points

@@ -47,7 +47,7 @@ def load_batches(
     whole: bool = False,  # whether one batch may hold all, if their images need no copies
 ) -> Iterator[Batch]:
     sizes, resolution = box_sizes(boxes), runner.cascade.resolution
-    if runner.device.type == "cpu" and all(map(_is_ready, images)) and sizes.max() < 2 * resolution:
+    if runner.device.type == "cpu" and all(map(is_ready, images)) and sizes.max() < 2 * resolution:
         return _as_they_are(runner, images, len(images) if whole else most)
     levels = shrink_levels(torch.from_numpy(sizes), resolution)
     if isinstance(images, Tensor) and not images.is_cpu and images.ndim in (3, 4):
@@ -90,7 +90,7 @@ def _cropped(
         yield Batch(rows, packed, placements, problems_of(crops, rows.start))
 
 
-def _is_ready(image: Any) -> bool:
+def is_ready(image: Any) -> bool:
     """Whether a back end can take `image` as it is."""
     is_grey = type(image) is np.ndarray and image.ndim == 2 and image.dtype == np.uint8
     return is_grey and image.flags.c_contiguous and min(image.shape) > 1 and image.size <= MAX_PIXELS

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor, nn
 
-from torchaam.backends.base import Backend, Trace
+from torchaam.backends.base import Backend, Single, Trace
 from torchaam.backends.cpu import kernel
-from torchaam.backends.cpu.images import HostImages
-from torchaam.backends.cpu.kernel import PackedStage
-from torchaam.backends.cpu.packing import pack_part
+from torchaam.backends.cpu.images import UNTURNED, HostImages, entry_of
+from torchaam.backends.cpu.memory import working_memory
+from torchaam.backends.cpu.packing import PackedStage, pack_part
+from torchaam.backends.cpu.records import STAGE_RECORD
 from torchaam.ops.images import Images
 from torchaam.ops.threads import parallel, spans
 
@@ -22,7 +24,7 @@ class CpuKernel(Backend):
     def serves(self, device: torch.device) -> bool:
         return device.type == "cpu" and os.environ.get("TORCHAAM_KERNEL") != "0"
 
-    def pack(self, arrays: Sequence[np.ndarray], device: torch.device) -> HostImages:
+    def pack(self, arrays: Sequence[ndarray], device: torch.device) -> HostImages:
         return HostImages.of(arrays)
 
     def prepare(self, part: nn.Module) -> PackedStage | None:
@@ -31,20 +33,54 @@ class CpuKernel(Backend):
     def run(self, prepared: Sequence[PackedStage], images: Images, points: Tensor) -> Trace:
         images = images.plain
         assert isinstance(images, HostImages)
-        start = images.per_image(points)
-        if any(start.shape[1:] != each.mean.shape for each in prepared):
-            raise ValueError(f"expected points of shape {prepared[0].mean.shape} and got {start.shape[1:]}")
-        steps = np.empty((1 + len(prepared), *start.shape), np.float32)
-        steps[0], logits = start, np.empty(len(start), np.float32)
+        steps, *confidence = _Sequence(prepared).run(images.table, images.views, images.per_image(points))
+        judged = tuple(map(torch.from_numpy, confidence)) if prepared[-1].is_estimator else None
+        return Trace(torch.from_numpy(steps), judged)
+
+    def single(self, prepared: Sequence[PackedStage]) -> Single:
+        sequences = [_Sequence(prepared[first:]) for first in range(len(prepared))]
+
+        def run(image: ndarray, start: ndarray, first: int = 0) -> tuple[ndarray, ...]:
+            return sequences[first].run(np.array(entry_of(image), np.int64, ndmin=3), UNTURNED, start[None])
+
+        return run
+
+
+class _Sequence:
+    """Consecutive parts, which the kernel runs in one call."""
+
+    def __init__(self, prepared: Sequence[PackedStage]) -> None:
+        records, self._storages, counts, estimators, warps, rooms = zip(*prepared)
+        self._records = np.frombuffer(b"".join(records), STAGE_RECORD)
+        self._shapes, self._steps = {(count, 2) for count in counts}, 1 + len(prepared) - estimators[-1]
+        self._warps, self._room = any(warps) or None, max(rooms)
+
+    def run(self, table: ndarray, views: ndarray, start: ndarray) -> tuple[ndarray, ...]:  # start (N, P, 2)
+        """The columns of a `Result`. Without an estimator, only the steps are filled in."""
+        if self._shapes != {start.shape[1:]}:
+            raise ValueError(f"expected points of shape {min(self._shapes)} and got {start.shape[1:]}")
+        objects, count, _ = start.shape
+        steps = np.empty((objects, self._steps, count, 2), np.float32)
+        steps[:, 0] = start
+        logits, landmarks = np.empty(objects, np.float32), np.empty((2, objects, count), np.float32)
 
         def work(rows: slice) -> None:
-            table, views, before = images.table[rows], images.views[rows], start[rows]
-            for each, after in zip(prepared, steps[1:, rows]):
-                kernel.run(table, views, before, each, after, logits[rows])
-                before = after
+            scratch = working_memory(5, self._room)
+            kernel.run(
+                table,
+                views,
+                self._records,
+                steps,
+                logits,
+                landmarks,
+                scratch,
+                rows.start,
+                rows.stop,
+                self._warps,
+            )
 
-        list(parallel(work, spans(len(start), _CHUNK)))
-        if prepared[-1].iterations:
-            return Trace(torch.from_numpy(steps.swapaxes(0, 1)), None)
-        confidence = tuple(map(torch.from_numpy, (logits, *steps[-1].transpose(2, 0, 1).copy())))
-        return Trace(torch.from_numpy(steps[:-1].swapaxes(0, 1)), confidence)
+        if objects <= _CHUNK:
+            work(slice(0, objects))
+        else:
+            list(parallel(work, spans(objects, _CHUNK)))
+        return steps, logits, landmarks[0], landmarks[1]

@@ -1,10 +1,12 @@
 """Compiling the kernel, and keeping the result on disk."""
 
+import gc
 import hashlib
+import logging
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,11 +21,14 @@ from torchaam.model import confidence, stage
 from torchaam.ops import gradients
 
 _DIGEST_BYTES = 32
+# The kernel allocates nothing, and so counts no references.
+_OPTIONS: Any = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
 def entry_point(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL, and is cached."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled.compile = _without_collection()(compiled.compile)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
         compiled._cache = FunctionCache(function)
         compiled._cache._cache_file = CheckedFiles(Path(compiled._cache.cache_path), function.__name__)
@@ -31,9 +36,25 @@ def entry_point(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only the kernel calls. It may not allocate, and so counts no references."""
-    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(error_model="numpy", fastmath={"contract"}, **options)(function)
+    """Compile a function that only the kernel calls."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """numba makes so many objects that the garbage collector would take a tenth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("torchaam").warning("Compiling for this processor: a few seconds, the first time only.")
 
 
 class CheckedFiles:
@@ -51,6 +72,7 @@ class CheckedFiles:
             content = self._path(key).read_bytes()
             if content[:_DIGEST_BYTES] == _digest(content[_DIGEST_BYTES:]):
                 return pickle.loads(content[_DIGEST_BYTES:])
+        _announce()
         return None
 
     def save(self, key: Any, data: Any) -> None:

@@ -1,216 +1,195 @@
-"""The kernel's sampling and features. It stands in for `Images.sample`, `HOG` and `Intensity`.
+"""The kernel's features. It stands in for `HOG` and `Intensity`.
 
 For HOG each vector lane holds one block, so pooling and normalising never cross lanes. B' is the number
 of blocks, padded to whole vectors.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy import ndarray
 
 from torchaam.backends.cpu import simd
 from torchaam.backends.cpu.compiling import inner
-from torchaam.backends.cpu.simd import LANES, absolute, f32, fill, join, load, maximum, minimum, store, u64
+from torchaam.backends.cpu.memory import Floats, Integers, ahead, f32, floats, integers, smaller, within
+from torchaam.backends.cpu.records import Record
+from torchaam.backends.cpu.sampling import interpolate
+from torchaam.backends.cpu.simd import LANES, absolute, fill, load, maximum, minimum, store, times_sign
 from torchaam.ops.gradients import DIRECTIONS, LEAST_SHARE, ON_EDGE, TINY
 
 _CELL = DIRECTIONS * LANES
-_load_cell, _fill_cell = simd.loader(_CELL), simd.filler(_CELL)
+_DIAGONAL = 2**0.5 / 4
+
+
+def hog_room(blocks: int, samples: int, cells: int) -> int:
+    """How many floats `hog_features` works in."""
+    return (blocks + LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (3 * samples * samples + 6) * LANES
+
+
+def warp_room(pixels: int) -> int:
+    """How many floats `warp_features` works in."""
+    return 3 * (pixels + LANES)
 
 
 @inner
-def padded(count: int, unit: int) -> int:
-    return (count + unit - 1) // unit * unit
+def _pool(pixels: Floats, hog: Record, out: Floats) -> None:
+    """Sum eight terms of each gradient (u, v): from (samples, samples, LANES) to (cells, cells, 8, LANES).
 
-
-@inner
-def interpolate(image: ndarray, xs: ndarray, ys: ndarray, count: int, out: ndarray) -> None:
-    """Bilinear samples. Any position, NaN included, is clamped into the image."""
-    address, height, width, is_float = image[0], image[1], image[2], image[3]
-    for i in range(0, count, LANES):
-        x, y = minimum(maximum(load(xs, i), 0), width - 1), minimum(maximum(load(ys, i), 0), height - 1)
-        left, top = minimum(simd.floor(x), width - 2), minimum(simd.floor(y), height - 2)
-        if is_float:
-            a, b, c, d = simd.read_float_corners(address, width, left, top)
-        else:
-            a, b, c, d = simd.read_byte_corners(address, width, left, top)
-        upper, lower = a + (b - a) * (x - left), c + (d - c) * (x - left)
-        store(out, i, upper + (lower - upper) * (y - top))
-
-
-@inner
-def _directions(u: Any, v: Any) -> Any:
-    zero = fill(0)
-    minus_u, minus_v, size_u, size_v = zero - u, zero - v, absolute(u), absolute(v)
-    root = 2**0.5
-    east, south = maximum(u * root, 0), maximum(v * root, 0)
-    west, north = maximum(minus_u * root, 0), maximum(minus_v * root, 0)
-    first = join(maximum(u - size_v, 0), minimum(east, south))
-    second = join(maximum(v - size_u, 0), minimum(south, west))
-    third = join(maximum(minus_u - size_v, 0), minimum(west, north))
-    fourth = join(maximum(minus_v - size_u, 0), minimum(north, east))
-    return join(join(first, second), join(third, fourth))
-
-
-@inner
-def _pool(pixels: ndarray, pooling: ndarray, out: ndarray) -> None:
-    """Channels of (samples, samples, LANES) pixels, summed into (cells, cells, 8, LANES)."""
-    cells, gradients = pooling.shape
-    line = (gradients + 1) * LANES
-    for cell in range(cells * cells):
-        store(out, cell * _CELL, _fill_cell(0))
-    top = 0
-    for row in range(gradients):
-        # A gradient feeds two neighbouring cells each way; move on once the first gets nothing.
-        if top < cells - 2 and pooling[top, row] == 0:
-            top += 1
-        column, near = 0, _fill_cell(0)
-        for left in range(cells):
-            far = _fill_cell(0)
-            while (
-                left < cells - 1 and column < gradients and (left == cells - 2 or pooling[left, column] > 0)
-            ):
-                i = row * line + column * LANES
-                u = load(pixels, i + line + LANES) - load(pixels, i)
-                channels = _directions(u, load(pixels, i + LANES) - load(pixels, i + line))
-                near, far = (
-                    near + channels * pooling[left, column],
-                    far + channels * pooling[left + 1, column],
-                )
-                column += 1
-            for cell_row in range(top, top + 2):
-                i = (cell_row * cells + left) * _CELL
-                store(out, i, _load_cell(out, i) + near * pooling[cell_row, row])
-            near = far
-
-
-@inner
-def scratch_size(count: int, pooling: ndarray) -> int:
-    cells, samples = pooling.shape[0], pooling.shape[1] + 1
-    return padded(count, LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (3 * samples * samples + 6) * LANES
-
-
-@inner
-def _in_view(image: ndarray, axes: ndarray, cells: int, pitch: float, out: ndarray) -> None:
-    """Fill `out` (cells, cells, LANES) with `HOG.in_view` of the blocks `axes` (3, 2, LANES)."""
-    for row in range(cells):
-        down = f32((row + 0.5) / cells - 0.5)
-        for column in range(cells):
-            across = f32((column + 0.5) / cells - 0.5)
-            x = load(axes, 0) + load(axes, 2 * LANES) * across + load(axes, 4 * LANES) * down
-            y = load(axes, LANES) + load(axes, 3 * LANES) * across + load(axes, 5 * LANES) * down
-            inset = minimum(minimum(x, y), minimum(fill(image[2] - 1) - x, fill(image[1] - 1) - y))
-            store(out, (row * cells + column) * LANES, minimum(maximum(inset * (1 / pitch) + ON_EDGE, 0), 1))
-
-
-@inner
-def _fill_in(features: ndarray, in_view: ndarray, usual: ndarray, cells: int) -> None:
-    """Blend the cells that are not wholly in view with `usual` (B, F)."""
-    area = cells * cells
-    for block in range(len(usual)):
-        group, lane = block // LANES * LANES, block % LANES
-        for cell in range(area):
-            share = in_view[u64(group * area + cell * LANES + lane)]
-            if share < 1:
-                for k in range(cell * DIRECTIONS, (cell + 1) * DIRECTIONS):
-                    i = u64(group * area * DIRECTIONS + k * LANES + lane)
-                    features[i] = features[i] * share + usual[block, k] * (f32(1) - share)
-
-
-@inner
-def hog_features(
-    image: ndarray,
-    view: ndarray,
-    blocks: ndarray,
-    pooling: ndarray,
-    floor: float,
-    usual: ndarray,
-    scratch: ndarray,
-) -> None:
-    """Leave the features of (B, 3, 2) blocks at the start of `scratch`, as (B' / LANES, F, LANES).
-
-    `usual` is (B, F), or empty where the image's edge is not minded.
+    The terms are u, v, |u|, |v|, and min(|u|, |v|) plain and with the signs of u, v and uv. The eight
+    directions are linear in them, and they take half as many instructions.
     """
-    count, cells, samples = len(blocks), len(pooling), pooling.shape[1] + 1
-    features, area, room = cells * cells * DIRECTIONS, samples * samples * LANES, padded(count, LANES)
-    energy = scratch[room * features :]
-    shares, in_view, xs = energy[room:], energy[2 * room :], energy[(2 + cells * cells) * room :]
-    ys, pixels, axes = xs[area:], xs[2 * area :], xs[3 * area :]
-    pitch = np.sqrt(blocks[0, 1, 0] ** 2 + blocks[0, 1, 1] ** 2) / f32(cells)
+    cells, gradients, pooling = hog.cells, hog.samples - 1, floats(hog.pooling)
+    line, begin = hog.samples * LANES, 0
+    for i in range(0, cells * cells * _CELL, LANES):
+        store(out, i, fill(0))
+    for left in range(cells):
+        weights, top = ahead(pooling, left * gradients), 0
+        while begin < gradients - 1 and weights[begin] == 0:
+            begin += 1
+        end = begin + 1
+        while end < gradients and weights[end] != 0:
+            end += 1
+        for row in range(gradients):
+            upper, lower = ahead(pixels, row * line), ahead(pixels, row * line + line)
+            a = b = c = d = e = f = g = h = fill(0)
+            for column in range(begin, end):
+                i, weight = column * LANES, fill(weights[column])
+                u, v = load(lower, i + LANES) - load(upper, i), load(upper, i + LANES) - load(lower, i)
+                size_u, size_v = absolute(u), absolute(v)
+                least = minimum(size_u, size_v)
+                a, b, c, d = a + u * weight, b + v * weight, c + size_u * weight, d + size_v * weight
+                e, f = e + least * weight, f + times_sign(least, u) * weight
+                g, h = g + times_sign(least, v) * weight, h + times_sign(times_sign(least, u), v) * weight
+            # A row of gradients feeds two neighbouring cells; move on once the first gets nothing.
+            if top < cells - 2 and pooling[top * gradients + row] == 0:
+                top += 1
+            for cell_row in range(top, top + 2):
+                sums, share = (
+                    ahead(out, (cell_row * cells + left) * _CELL),
+                    pooling[cell_row * gradients + row],
+                )
+                if share != 0:
+                    terms = a, b, c, d, e, f, g, h
+                    for k in range(DIRECTIONS):
+                        store(sums, k * LANES, load(sums, k * LANES) + terms[k] * share)
+
+
+@inner
+def _to_directions(cell: Floats) -> simd.Vector:
+    """Turn a cell's (8, LANES) terms into its directions, and give their sum."""
+    u, v, size_u, size_v = load(cell, 0), load(cell, LANES), load(cell, 2 * LANES), load(cell, 3 * LANES)
+    least, by_u = load(cell, 4 * LANES), load(cell, 5 * LANES)
+    by_v, by_both = load(cell, 6 * LANES), load(cell, 7 * LANES)
+    east, west = least + by_u, least - by_u
+    directions = (
+        (size_u + u - east) * 0.5,
+        (east + (by_v + by_both)) * _DIAGONAL,
+        (size_v + v - (least + by_v)) * 0.5,
+        (west + (by_v - by_both)) * _DIAGONAL,
+        (size_u - u - west) * 0.5,
+        (west - (by_v - by_both)) * _DIAGONAL,
+        (size_v - v - (least - by_v)) * 0.5,
+        (east - (by_v + by_both)) * _DIAGONAL,
+    )
+    energy = fill(0)
+    for k in range(DIRECTIONS):
+        direction = maximum(directions[k], 0)  # rounding may leave a zero just negative
+        store(cell, k * LANES, direction)
+        energy = energy + direction
+    return energy
+
+
+@inner
+def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out: Floats) -> None:
+    """Leave the features of (B, 3, 2) blocks at the start of `out`, as (B' / LANES, F, LANES)."""
+    count, cells, samples = hog.blocks, hog.cells, hog.samples
+    area, room = cells * cells, (count + LANES - 1) & -LANES
+    features, line = area * DIRECTIONS, samples * LANES
+    energies = ahead(out, room * features)
+    shares, in_view, axes = (
+        ahead(energies, room),
+        ahead(energies, 2 * room),
+        ahead(energies, (2 + area) * room),
+    )
+    xs = ahead(axes, 6 * LANES)
+    ys, pixels = ahead(xs, line), ahead(xs, 2 * line)
+    step, cell_step = f32(1) / f32(samples - 1), f32(1) / f32(cells)
+    per_pitch = f32(cells) / np.sqrt(blocks[2] * blocks[2] + blocks[3] * blocks[3])
     for group in range(0, count, LANES):
         for lane in range(LANES):
-            for axis in range(3):
-                block = min(group + lane, count - 1)
-                x, y = blocks[block, axis, 0], blocks[block, axis, 1]
-                axes[2 * axis * LANES + lane] = view[0, 0] * x + view[0, 1] * y
-                axes[(2 * axis + 1) * LANES + lane] = view[1, 0] * x + view[1, 1] * y
-        across_x, across_y, step = load(axes, 2 * LANES), load(axes, 3 * LANES), f32(1 / (samples - 1))
+            block = ahead(blocks, 6 * smaller(group + lane, count - 1))
+            for k in range(0, 6, 2):
+                axes[k * LANES + lane] = view[0] * block[k] + view[1] * block[k + 1]
+                axes[(k + 1) * LANES + lane] = view[2] * block[k] + view[3] * block[k + 1]
+        x, y, across_x, across_y = (
+            load(axes, 0),
+            load(axes, LANES),
+            load(axes, 2 * LANES),
+            load(axes, 3 * LANES),
+        )
+        down_x, down_y = load(axes, 4 * LANES), load(axes, 5 * LANES)
         for row in range(samples):
             down = f32(row) * step - f32(0.5)
-            start_x = load(axes, 0) + load(axes, 4 * LANES) * down
-            start_y = load(axes, LANES) + load(axes, 5 * LANES) * down
+            start_x, start_y = x + down_x * down, y + down_y * down
             for column in range(samples):
                 across = f32(column) * step - f32(0.5)
-                store(xs, (row * samples + column) * LANES, start_x + across_x * across)
-                store(ys, (row * samples + column) * LANES, start_y + across_y * across)
-        interpolate(image, xs, ys, area, pixels)
-        _pool(pixels, pooling, scratch[group * features :])
-        total, share, first = fill(0), fill(1), group * features
-        if len(usual):
-            own, share = in_view[group * cells * cells :], fill(0)
-            _in_view(image, axes, cells, pitch, own)
-            for cell in range(cells * cells):
-                summed = load(scratch, first + cell * _CELL)
-                for direction in range(1, DIRECTIONS):
-                    summed = summed + load(scratch, first + cell * _CELL + direction * LANES)
-                total, share = total + summed * load(own, cell * LANES), share + load(own, cell * LANES)
-            share = maximum(share / (cells * cells), LEAST_SHARE)
-        else:
-            for feature in range(features):
-                total = total + load(scratch, first + feature * LANES)
-        store(energy, group, total)
-        store(shares, group, share)
+                store(xs, column * LANES, start_x + across_x * across)
+                store(ys, column * LANES, start_y + across_y * across)
+            interpolate(image, xs, ys, line, ahead(pixels, row * line))
+        _pool(pixels, hog, ahead(out, group * features))
+        energy, shown = fill(0), fill(0)
+        for row in range(cells):
+            down = (f32(row) + f32(0.5)) * cell_step - f32(0.5)
+            for column in range(cells):
+                cell, share = group * area + (row * cells + column) * LANES, fill(1)
+                if hog.usual:  # as `HOG.in_view`
+                    across = (f32(column) + f32(0.5)) * cell_step - f32(0.5)
+                    at_x, at_y = x + across_x * across + down_x * down, y + across_y * across + down_y * down
+                    far = minimum(fill(image[2] - 1) - at_x, fill(image[1] - 1) - at_y)
+                    share = minimum(maximum(minimum(minimum(at_x, at_y), far) * per_pitch + ON_EDGE, 0), 1)
+                    store(in_view, cell, share)
+                energy, shown = energy + _to_directions(ahead(out, cell * DIRECTIONS)) * share, shown + share
+        store(energies, group, energy)
+        store(shares, group, maximum(shown / area, LEAST_SHARE))
     all_energy, all_shares = f32(0), f32(0)
     for block in range(count):
-        all_energy, all_shares = all_energy + energy[block], all_shares + shares[block]
+        all_energy, all_shares = all_energy + energies[block], all_shares + shares[block]
+    floor = hog.floor * all_energy / all_shares + f32(TINY)
     for group in range(0, count, LANES):
-        own_energy = load(energy, group) / load(shares, group)
-        gain = fill(features) / (own_energy + (floor * all_energy / all_shares + TINY))
+        gain = fill(features) / (load(energies, group) / load(shares, group) + floor)
         for i in range(group * features, (group + LANES) * features, LANES):
-            store(scratch, i, simd.sqrt(minimum(load(scratch, i) * gain, features)))
-    if len(usual) and all_shares < count:
-        _fill_in(scratch, in_view, usual, cells)
+            store(out, i, simd.sqrt(minimum(load(out, i) * gain, features)))
+    for block in range(count if hog.usual else 0):
+        if shares[block] < 1:  # blend the cells that are not wholly in view with their usual values
+            group, usual = block & -LANES, ahead(floats(hog.usual), block * features)
+            own, seen = (
+                ahead(out, group * features + block - group),
+                ahead(in_view, group * area + block - group),
+            )
+            for k in range(features):
+                part = seen[k // DIRECTIONS * LANES]
+                own[k * LANES] = own[k * LANES] * part + usual[k] * (f32(1) - part)
 
 
 @inner
 def warp_features(
-    image: ndarray, view: ndarray, vertices: ndarray, corners: ndarray, weights: ndarray, scratch: ndarray
+    image: Integers, view: Floats, vertices: Floats, count: int, warp: Record, out: Floats
 ) -> None:
-    """Leave the frame's normalised pixels at the start of `scratch`. `vertices` are (V, 2)."""
-    count = len(corners)
-    room = padded(count, LANES)
-    xs, ys = scratch[room:], scratch[2 * room :]
-    for v in range(len(vertices)):
-        x, y = vertices[v, 0], vertices[v, 1]
-        vertices[v, 0], vertices[v, 1] = view[0, 0] * x + view[0, 1] * y, view[1, 0] * x + view[1, 1] * y
-    for g in range(count):
+    """Leave the normalised pixels at the start of `out`. `vertices` lie as (count, 3, 2) blocks do."""
+    pixels, corners, weights = warp.pixels, integers(warp.corners), floats(warp.weights)
+    room = (pixels + LANES - 1) & -LANES
+    xs, ys = ahead(out, room), ahead(out, 2 * room)
+    for g in range(pixels):
         x, y = f32(0), f32(0)
-        for corner in range(3):
-            at, weight = min(u64(corners[g, corner]), u64(len(vertices) - 1)), weights[g, corner]
-            x, y = x + weight * vertices[at, 0], y + weight * vertices[at, 1]
-        xs[g], ys[g] = x, y
-    interpolate(image, xs, ys, count, scratch)
-    for g in range(count, room):
-        scratch[g] = scratch[0]
-    first, sums, squares = scratch[0], fill(0), fill(0)
-    for g in range(0, room, LANES):
-        grey = load(scratch, g) - first
+        for k in range(3 * g, 3 * g + 3):
+            at = 6 * within(corners[k], count)
+            x, y = x + weights[k] * vertices[at], y + weights[k] * vertices[at + 1]
+        xs[g], ys[g] = view[0] * x + view[1] * y, view[2] * x + view[3] * y
+    interpolate(image, xs, ys, pixels, out)
+    first, sums, squares = out[0], fill(0), fill(0)
+    store(out, pixels, fill(first))
+    for g in range(0, pixels, LANES):
+        grey = load(out, g) - first
         sums, squares = sums + grey, squares + grey * grey
-    store(xs, 0, sums)
-    store(ys, 0, squares)
-    mean, square = 0.0, 0.0
-    for lane in range(LANES):
-        mean, square = mean + xs[lane] / count, square + ys[lane] / count
-    gain = 1 / (np.sqrt(max(square - mean * mean, 0.0)) + TINY)
-    for g in range(0, room, LANES):
-        store(scratch, g, (load(scratch, g) - first - mean) * gain)
+    mean = simd.total(sums) / pixels
+    variance = simd.total(squares) / pixels - mean * mean
+    gain = 1 / (np.sqrt(variance if variance > 0 else 0.0) + TINY)
+    for g in range(0, pixels, LANES):
+        store(out, g, (load(out, g) - first - mean) * gain)

@@ -8,12 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.backends.base import is_plain_hog
 from torchaam.backends.cpu import kernel
+from torchaam.backends.cpu.features import hog_room
+from torchaam.backends.cpu.memory import working_memory
+from torchaam.backends.cpu.packing import pack_hog
+from torchaam.backends.cpu.simd import LANES
 from torchaam.ops.images import BlockGrid, Images, Positions, inset_of, split_planes
 from torchaam.ops.threads import share
 
-_IDENTITY = np.eye(2, dtype=np.float32)[None]
+UNTURNED = np.eye(2, dtype=np.float32)[None]  # the view of one image as it is
+
+
+def entry_of(plane: np.ndarray) -> tuple[int, ...]:
+    """An (H, W) plane's row in `HostImages.table`."""
+    return plane.ctypes.data, *plane.shape, plane.itemsize == 4
 
 
 @dataclass(frozen=True)
@@ -25,8 +33,8 @@ class HostImages(Images):
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray]) -> "HostImages":
         planes, index = split_planes(arrays)
-        table = np.array([(each.ctypes.data, *each.shape, each.itemsize == 4) for each in planes], np.int64)
-        return cls(planes, table[index], _IDENTITY.repeat(len(arrays), 0))
+        table = np.array(list(map(entry_of, planes)), np.int64)
+        return cls(planes, np.ascontiguousarray(table[index]), UNTURNED.repeat(len(arrays), 0))
 
     @property
     def has_colour(self) -> bool:
@@ -34,7 +42,7 @@ class HostImages(Images):
 
     def select(self, rows: Tensor | slice) -> "HostImages":
         index = rows if isinstance(rows, slice) else rows.numpy()
-        return HostImages(self.planes, self.table[index], self.views[index])
+        return HostImages(self.planes, *map(np.ascontiguousarray, (self.table[index], self.views[index])))
 
     def viewed(self, views: Tensor) -> "HostImages":
         return replace(self, views=self.per_image(views))
@@ -51,22 +59,27 @@ class HostImages(Images):
     def sample(self, positions: Tensor, plane: int = 0) -> Tensor:
         where, out = self.per_image(positions), torch.empty(positions.shape[:2], dtype=torch.float32)
         table, values = np.ascontiguousarray(self.table[:, plane]), out.numpy()
-        share(lambda at: kernel.sample(table[at], self.views[at], where[at], values[at]), len(table))
+
+        def work(rows: slice) -> None:
+            scratch = working_memory(3, where.shape[1] + LANES)
+            kernel.sample(table[rows], self.views[rows], where[rows], scratch, values[rows])
+
+        share(work, len(table))
         return out
 
     def describe(self, feature: Any, positions: Positions) -> Tensor:
-        if not (
-            isinstance(positions, BlockGrid)
-            and is_plain_hog(feature, positions.blocks.shape[1], positions.samples)
+        if (
+            not isinstance(positions, BlockGrid)
+            or (hog := pack_hog(feature, positions.blocks.shape[1], positions.samples)) is None
         ):
             return super().describe(feature, positions)
         blocks = self.per_image(positions.blocks)
         out = torch.empty(*blocks.shape[:2], feature.size, dtype=torch.float32)
-        usual = np.zeros((0, 0), np.float32) if feature.usual is None else feature.usual.numpy(force=True)
-        values, settings = out.numpy(), (feature.pooling.numpy(), float(feature.floor), usual)
+        values, room = out.numpy(), hog_room(blocks.shape[1], positions.samples, feature.cells)
 
         def work(rows: slice) -> None:
-            kernel.describe(self.table[rows], self.views[rows], blocks[rows], *settings, values[rows])
+            scratch = working_memory(1, room)
+            kernel.describe(self.table[rows], self.views[rows], blocks[rows], hog, scratch, values[rows])
 
         share(work, len(blocks), least=max(1, 256 // blocks.shape[1]))
         return out

@@ -8,20 +8,23 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
-import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-intrinsic: Any = numba.extending.intrinsic  # its stubs do not know that callers omit the first argument
+from torchaam.backends.cpu.memory import intrinsic
 
-LANES = 16
-f32, u64 = np.float32, np.uint64  # an unsigned index spares numba's test for negative ones
-_F32, _I32, _I8 = ir.FloatType(), ir.IntType(32), ir.IntType(8)
-_INTS = ir.VectorType(_I32, LANES)
-_FLOATS = ir.VectorType(_F32, LANES)
+# Eight sums and their operands must fit in the registers: 32 of 16 floats, 16 of 8, or NEON's 32 of 4.
+LANES = (
+    16
+    if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+    else 8
+)
+_F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(_F32, LANES)
+_SIGN = _INTS([-(2**31)] * LANES)
 
 
 class Vector(types.Type):
@@ -40,51 +43,23 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
 
 
-def _splat(builder: Any, scalar: Any, width: int) -> Any:
+def _splat(builder: Any, scalar: Any, width: int = LANES) -> Any:
     one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
     return _shuffle(builder, one, one, [0] * width)
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
-
-
-def _element(context: Any, builder: Any, signature: Any, args: Any, width: int) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    pointer = builder.gep(data, [args[1]])
-    return builder.bitcast(pointer, ir.VectorType(_F32, width).as_pointer())
+def _at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
 def loader(width: int) -> Any:
-    """Make `load(array, index)`, which reads `width` floats from a flat index on."""
+    """Make `load(pointer, index)`, which reads `width` floats from that index on."""
 
-    def load(_: Any, array: Any, index: Any) -> Any:
+    def load(_: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_element(context, builder, signature, args, width), align=4)
+            return builder.load(_at(builder, *args, ir.VectorType(_F32, width)), align=4)
 
-        return Vector(width)(array, types.intp), emit
-
-    return intrinsic(load)
-
-
-def end_loader(width: int) -> Any:
-    """Make `load(array, index)` for the end of an array: what lies past it is not read, and counts as 0."""
-
-    def load(_: Any, array: Any, index: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            left = builder.sub(
-                context.make_array(signature.args[0])(context, builder, args[0]).nitems, args[1]
-            )
-            lanes = ir.VectorType(left.type, width)(list(range(width)))
-            inside = builder.icmp_signed("<", lanes, _splat(builder, left, width))
-            zeros = ir.VectorType(_F32, width)([0.0] * width)
-            pointer = _element(context, builder, signature, args, width)
-            return _call(
-                builder, f"llvm.masked.load.v{width}f32.p0", zeros.type, pointer, _I32(4), inside, zeros
-            )
-
-        return Vector(width)(array, types.intp), emit
+        return Vector(width)(pointer, types.intp), emit
 
     return intrinsic(load)
 
@@ -102,102 +77,144 @@ load, fill = loader(LANES), filler(LANES)
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _element(context, builder, signature, args, vector.width), align=4)
+        builder.store(args[2], _at(builder, *args[:2], args[2].type), align=4)
 
-    return types.void(array, types.intp, vector), emit
-
-
-@intrinsic
-def join(_: Any, first: Any, second: Any) -> Any:
-    order = list(range(2 * first.width))
-    return Vector(len(order))(first, second), lambda c, builder, s, args: _shuffle(
-        builder, args[0], args[1], order
-    )
+    return types.void(pointer, types.intp, vector), emit
 
 
-def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
-    """An operation on a vector and a second vector or a number."""
+def _define(symbol: Any, build: Callable[[Any, Any, Any], Any]) -> None:
+    """Give an operator its meaning for a vector and a second vector or a number."""
 
-    def operation(_: Any, left: Any, right: Any) -> Any:
-        scalar = not isinstance(right, Vector)
+    @type_callable(symbol)
+    def _(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) else None
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return build(builder, args[0], _splat(builder, args[1], left.width) if scalar else args[1])
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (left, right), kind = args, signature.args[1]
+        if not isinstance(kind, Vector):
+            right = _splat(builder, context.cast(builder, right, kind, types.float32), left.type.count)
+        return build(builder, left, right)
 
-        return left(left, types.float32 if scalar else right), emit
 
-    return intrinsic(operation)
+def _arithmetic(instruction: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+def _choice(comparison: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def maximum(left: Any, right: Any) -> Any:
+    """The second for NaN, which is what keeps reads inside the image."""
+
+
+def minimum(left: Any, right: Any) -> Any:
+    """The second for NaN."""
+
+
+def times_sign(left: Any, right: Any) -> Any:
+    """The first, negated where the second is negative."""
+
+
+def _times_sign(builder: Any, a: Any, b: Any) -> Any:
+    sign = builder.and_(builder.bitcast(b, _INTS), _SIGN)
+    return builder.bitcast(builder.xor(builder.bitcast(a, _INTS), sign), _FLOATS)
+
+
+_define(operator.add, _arithmetic("fadd"))
+_define(operator.sub, _arithmetic("fsub"))
+_define(operator.mul, _arithmetic("fmul"))
+_define(operator.truediv, _arithmetic("fdiv"))
+_define(maximum, _choice(">"))
+_define(minimum, _choice("<"))
+_define(times_sign, _times_sign)
 
 
 def _unary(name: str) -> Any:
     def operation(_: Any, vector: Any) -> Any:
-        symbol = f"llvm.{name}.v{vector.width}f32"
-        return vector(vector), lambda c, builder, s, args: _call(builder, symbol, args[0].type, args[0])
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind, symbol = ir.FunctionType(args[0].type, [args[0].type]), f"llvm.{name}.v{vector.width}f32"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
+
+        return vector(vector), emit
 
     return intrinsic(operation)
 
 
-def _define_operator(symbol: Any, instruction: str) -> None:
-    operation = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
-
-    @overload(symbol)  # unannotated, as numba wants the same signature as the lambda's
-    def _(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        return (lambda left, right: operation(left, right)) if isinstance(left, Vector) else None
-
-
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")
-
-# Both give their second argument for NaN, which is what keeps reads inside the image.
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 sqrt, floor, absolute = _unary("sqrt"), _unary("floor"), _unary("fabs")
 
 
-def _gather_words(builder: Any, address: Any, offsets: Any, unit: Any) -> Any:
-    """32 bits from each of `address + offsets`, the offsets counting items of type `unit`."""
-    base = builder.inttoptr(address, unit.as_pointer())
-    words = _INTS(ir.Undefined)
-    for lane in map(_I32, range(LANES)):
-        offset = builder.zext(builder.extract_element(offsets, lane), ir.IntType(64))
-        pointer = builder.bitcast(builder.gep(base, [offset]), _I32.as_pointer())
-        words = builder.insert_element(words, builder.load(pointer, align=1), lane)
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        while (half := sums.type.count // 2) > 0:
+            sums = builder.fadd(*(_shuffle(builder, sums, sums, [*range(at, at + half)]) for at in (0, half)))
+        return builder.extract_element(sums, _I32(0))
+
+    return types.float32(vector), emit
+
+
+@intrinsic
+def store_offsets(_: Any, pointer: Any, index: Any, width: Any, x: Any, y: Any) -> Any:
+    """Store the 32-bit place in the image of each pixel at whole numbers (x, y)."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, index, width, x, y = args
+        rows = builder.mul(builder.fptosi(y, _INTS), _splat(builder, builder.trunc(width, _I32)))
+        builder.store(
+            builder.add(rows, builder.fptosi(x, _INTS)), _at(builder, pointer, index, _INTS), align=4
+        )
+
+    return types.void(pointer, types.intp, types.int64, x, y), emit
+
+
+def _gather(builder: Any, base: Any, offsets: list[Any], word: Any) -> Any:
+    """A word from each of `base + offsets`. Single loads beat the gather instruction on most processors."""
+    words = ir.VectorType(word, LANES)(ir.Undefined)
+    for lane, offset in enumerate(offsets):
+        words = builder.insert_element(
+            words, builder.load(_at(builder, base, offset, word), align=1), _I32(lane)
+        )
     return words
 
 
-def _corner_reader(floats: bool) -> Any:
-    """Make `read(address, width, x, y)`: the 2×2 pixels whose top left is at whole numbers (x, y)."""
+def _byte_corners(builder: Any, address: Any, width: Any, offsets: list[Any]) -> list[Any]:
+    # One word holds both neighbours. The lower word ends on them, so it stays in the image.
+    starts = address, builder.add(address, builder.sub(width, _I64(2)))
+    upper, lower = (_gather(builder, builder.inttoptr(at, _I8.as_pointer()), offsets, _I32) for at in starts)
+    shifted = [
+        builder.lshr(word, _INTS([8 * k] * LANES)) for k, word in enumerate([upper, upper, lower, lower])
+    ]
+    return [builder.sitofp(builder.and_(word, _INTS([255] * LANES)), _FLOATS) for word in shifted]
 
-    def read(_: Any, address: Any, width: Any, x: Any, y: Any) -> Any:
+
+def _float_corners(builder: Any, address: Any, width: Any, offsets: list[Any]) -> list[Any]:
+    first, corners = builder.inttoptr(address, _F32.as_pointer()), []
+    for start in (first, builder.gep(first, [width])):
+        pairs = builder.bitcast(_gather(builder, start, offsets, _I64), ir.VectorType(_F32, 2 * LANES))
+        corners += [_shuffle(builder, pairs, pairs, [*range(side, 2 * LANES, 2)]) for side in (0, 1)]
+    return corners
+
+
+def _corner_reader(corners: Callable[[Any, Any, Any, list[Any]], list[Any]]) -> Any:
+    """Make `read(address, width, offsets, index)`: the 2×2 pixels whose top left `store_offsets` gave."""
+
+    def read(_: Any, address: Any, width: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            address, width, x, y = args
-            rows = builder.mul(builder.fptosi(y, _INTS), _splat(builder, builder.trunc(width, _I32), LANES))
-            offsets = builder.add(rows, builder.fptosi(x, _INTS))
-            one, two = width.type(1), width.type(2)
-            if floats:
-                steps = [width.type(0), one, width, builder.add(width, one)]
-                starts = [builder.add(address, builder.shl(step, two)) for step in steps]
-                pixels = [
-                    builder.bitcast(_gather_words(builder, at, offsets, _F32), _FLOATS) for at in starts
-                ]
-            else:
-                # One word holds both neighbours. The lower word ends on them, so it stays in the image.
-                upper = _gather_words(builder, address, offsets, _I8)
-                lower = _gather_words(builder, builder.add(address, builder.sub(width, two)), offsets, _I8)
-                words = [upper, upper, lower, lower]
-                shifted = [builder.lshr(word, _INTS([8 * byte] * LANES)) for byte, word in enumerate(words)]
-                pixels = [
-                    builder.sitofp(builder.and_(word, _INTS([255] * LANES)), _FLOATS) for word in shifted
-                ]
-            return context.make_tuple(builder, signature.return_type, pixels)
+            places = (builder.gep(_at(builder, *args[2:], _I32), [_I64(lane)]) for lane in range(LANES))
+            offsets = [builder.zext(builder.load(place), _I64) for place in places]
+            return context.make_tuple(builder, signature.return_type, corners(builder, *args[:2], offsets))
 
-        return types.UniTuple(x, 4)(types.int64, types.int64, x, y), emit
+        return types.UniTuple(Vector(LANES), 4)(types.int64, types.int64, pointer, types.intp), emit
 
     return intrinsic(read)
 
 
-read_byte_corners, read_float_corners = _corner_reader(floats=False), _corner_reader(floats=True)
+read_byte_corners, read_float_corners = _corner_reader(_byte_corners), _corner_reader(_float_corners)

@@ -1,0 +1,34 @@
+"""The kernel's bilinear sampling. It stands in for `Images.sample`.
+
+An image is four integers: its address, height and width, and whether it holds floats and not bytes.
+"""
+
+from torchaam.backends.cpu import simd
+from torchaam.backends.cpu.compiling import inner
+from torchaam.backends.cpu.memory import Floats, Integers
+from torchaam.backends.cpu.simd import LANES, fill, load, maximum, minimum, store
+
+
+@inner
+def interpolate(image: Integers, xs: Floats, ys: Floats, count: int, out: Floats) -> None:
+    """Fill `out` up to a whole vector, and spoil `xs` and `ys`. Any position, NaN too, is clamped.
+
+    Finding the pixels and reading them are separate loops, so that the reads need not wait.
+    """
+    address, width = image[0], image[2]
+    right, bottom = fill(width - 1), fill(image[1] - 1)
+    for i in range(0, count, LANES):
+        x, y = minimum(maximum(load(xs, i), 0), right), minimum(maximum(load(ys, i), 0), bottom)
+        left, top = minimum(simd.floor(x), right - 1), minimum(simd.floor(y), bottom - 1)
+        simd.store_offsets(out, i, width, left, top)
+        store(xs, i, x - left)
+        store(ys, i, y - top)
+    is_float = image[3]
+    for i in range(0, count, LANES):
+        if is_float:
+            a, b, c, d = simd.read_float_corners(address, width, out, i)
+        else:
+            a, b, c, d = simd.read_byte_corners(address, width, out, i)
+        x = load(xs, i)
+        upper, lower = a + (b - a) * x, c + (d - c) * x
+        store(out, i, upper + (lower - upper) * load(ys, i))

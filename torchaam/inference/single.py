@@ -1,0 +1,36 @@
+"""One grey array and one box, as in a camera's loop. The general way there would take longer than the fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchaam.backends.runner import Runner
+from torchaam.data.arrays import as_numbers
+from torchaam.inference.arguments import FARTHEST
+from torchaam.inference.batches import is_ready
+
+
+def fit_single(runner: Runner, images: Any, boxes: Any) -> tuple[Tensor, ...] | None:
+    """The tensors of a `Fit`, or None for any other call, a faulty one included."""
+    image = images[0] if type(images) is list and len(images) == 1 else images
+    if runner.single is None or runner.template is None or not is_ready(image):
+        return None
+    box = as_numbers("boxes", boxes)
+    if box.shape not in ((4,), (1, 4)):
+        return None
+    left, top, right, bottom = numbers = box.ravel().tolist()
+    if not (-FARTHEST < left < right < FARTHEST and -FARTHEST < top < bottom < FARTHEST):
+        return None
+    # As `place` does it, to the last bit, but on numbers and not arrays.
+    left, top, right, bottom = map(np.float32, numbers)
+    width, height = right - left, bottom - top
+    size = np.sqrt((width * width + height * height) * 0.5)
+    if size >= 2 * runner.cascade.resolution:
+        return None
+    start = runner.template * size + np.array(((left + right) * 0.5, (top + bottom) * 0.5))
+    steps, odds, errors, likelihoods = runner.single(image, start)
+    odds[0] = (1 + math.tanh(odds[0] / 2)) / 2  # the sigmoid, which cannot overflow in this form
+    return tuple(map(torch.from_numpy, (steps[:, -1], odds, errors, likelihoods, steps)))
