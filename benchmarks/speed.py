@@ -29,9 +29,11 @@ from common import (
 
 import torchaam
 from torchaam import AAM, Dataset
-from torchaam.backends.cpu import features, products
 from torchaam.backends.cpu.images import HostImages
-from torchaam.backends.cpu.packing import pack_part
+from torchaam.backends.cpu.memory import data
+from torchaam.backends.cpu.predictors import joint_product
+from torchaam.backends.cpu.records import LINEAR_RECORD
+from torchaam.backends.cpu.sampling import interpolate
 
 REPEATS = 1000
 
@@ -61,44 +63,48 @@ def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
 
 
 @numba.njit
-def only_sample(image: np.ndarray, xs: np.ndarray, ys: np.ndarray, out: np.ndarray) -> None:
+def only_sample(image: np.ndarray, positions: np.ndarray, work: np.ndarray) -> None:
     for _ in range(REPEATS):
-        features.interpolate(image, xs, ys, len(xs), out)
+        for i in range(positions.shape[1]):
+            work[0, i], work[1, i] = positions[0, i], positions[1, i]
+        interpolate(data(image), data(work[0]), data(work[1]), positions.shape[1], data(work[2]))
 
 
 @numba.njit
-def only_multiply(inputs: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def only_multiply(inputs: np.ndarray, linear: np.ndarray, out: np.ndarray) -> None:
     for _ in range(REPEATS):
-        products.joint_product(inputs, len(inputs), matrix, matrix[0, 0], out[1024:], out)
+        joint_product(data(inputs), 0, linear[0], data(out))
 
 
 def floor(aam: AAM, test: Dataset) -> str:
     """The fit's time over that of only sampling as many pixels and passing once over each matrix."""
-    packed = map(pack_part, [*aam.cascade.stages, aam.cascade.confidence])
-    stages = [(each, max(each.iterations, 1)) for each in packed]
-    blocks = [len(each.landmarks) + len(each.centres) for each, _ in stages]
-    pixels = sum(
-        count * (each.pooling.shape[1] + 1) ** 2 * times for count, (each, times) in zip(blocks, stages)
-    )
-    weights = sum((each.R.size + each.update.size) * times for each, times in stages)
+    stages, estimator = aam.cascade.stages, aam.cascade.confidence
+    pixels = sum(each.pixels * each.iterations for each in stages) + estimator.pixels
+    weights = sum((each.predictor.R.numel() + each.update.R.numel()) * each.iterations for each in stages)
+    weights += estimator.predictor.R.numel() + estimator.links.R.numel()
     # Both loops are the kernel's own, on data that is already in the cache.
-    image, box, out = HostImages.of(test.images[:1]).table[0, 0], test.boxes[0], np.empty(2048, np.float32)
-    xs, ys = (box[:2] + (box[2:] - box[:2]) * torch.rand(2048, 2)).T.contiguous().numpy()
-    matrix = torch.ones(1, 2048, 32).numpy()
+    image, box, work = (
+        HostImages.of(test.images[:1]).table[0, 0],
+        test.boxes[0],
+        np.empty((3, 2048), np.float32),
+    )
+    xs = (box[:2] + (box[2:] - box[:2]) * torch.rand(2048, 2)).T.contiguous().numpy()
+    matrix = np.ones((2048, 32), np.float32)
+    linear = np.array([(*matrix.shape, matrix.ctypes.data, matrix.ctypes.data)], LINEAR_RECORD)
     fit, sampling, multiplying = fastest(
         lambda: aam.fit(test.images, boxes=test.boxes),
-        lambda: only_sample(image, xs, ys, out),
-        lambda: only_multiply(xs, matrix, out),
+        lambda: only_sample(image, xs, work),
+        lambda: only_multiply(xs[0], linear, work[2]),
     )
-    least = (sampling * pixels / len(xs) + multiplying * weights / matrix.size) / REPEATS
+    least = (sampling * pixels / xs.shape[1] + multiplying * weights / matrix.size) / REPEATS
     return f"{fit / len(test) / least:.1f}× ({pixels:,} px, {weights:,} weights: {least * 1e6:.0f} µs)"
 
 
 def fitting(name: str, predictor: Any) -> dict[str, str]:
     test, rows, cores = load(name, "test"), {}, torch.get_num_threads()
-    data = torchaam.load_dataset(root() / name / "train")
+    labelled = torchaam.load_dataset(root() / name / "train")
     models = {
-        model: torchaam.train(data, model, device="cpu")
+        model: torchaam.train(labelled, model, device="cpu")
         for model in ("standard", "fast", "accurate", "hybrid")
     }
     images, boxes, theirs_boxes, per = (

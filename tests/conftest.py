@@ -7,9 +7,14 @@ import torch
 from filelock import FileLock
 
 import torchaam
+from torchaam.backends.cpu import compiling
 
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 SLOWEST_FILES = ("test_real_sets.py", "test_deep.py", "test_export.py", "test_distributed.py", "test_docs.py")
+
+
+def pytest_sessionstart():
+    compiling._announce()  # it speaks once, and would do so in whichever test came first
 
 
 @pytest.hookimpl(trylast=True)

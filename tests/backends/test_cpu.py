@@ -3,20 +3,29 @@
 import copy
 import ctypes
 import mmap
+import os
+import re
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
+import llvmlite.binding as llvm
+import numba
 import numpy as np
 import pytest
 import torch
+from numba import types
 from torch.testing import assert_close
 
 import torchaam
-from torchaam.backends.cpu import compiling
+from torchaam.backends.cpu import compiling, features, records, simd
 from torchaam.backends.cpu.backend import CpuKernel
 from torchaam.model.cascade import place
 from torchaam.ops.images import PackedImages
 
 CPU, KERNEL = torch.device("cpu"), CpuKernel()
+BOOSTED = {"name": "boost_pwlin", "rounds": 5}
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +35,7 @@ def odd_sizes(faces):
     data = replace(faces, points=faces.points[:, kept], names=list("abcdefg"))
     stages = [
         {"pixels": 250, "margin": 0.1, "modes": 3, "input": "residual"},
+        {"pixels": 200, "modes": 2, "input": "texture", "predictor": BOOSTED},
         {"sampler": "landmarks", "blocks": 19, "cells": 2, "input": "residual"},
         {"sampler": "patches", "samples": 7, "cells": 2, "probes": 5},
         {"sampler": "patches", "samples": 8, "cells": 3},
@@ -34,7 +44,7 @@ def odd_sizes(faces):
 
 
 @pytest.mark.parametrize(
-    ("model", "tolerance", "fused"), [("aam", 0, 7), ("aam", 0.01, 7), ("hybrid", 0, 3), ("odd_sizes", 0, 4)]
+    ("model", "tolerance", "fused"), [("aam", 0, 7), ("aam", 0.01, 7), ("hybrid", 0, 4), ("odd_sizes", 0, 5)]
 )
 def test_each_stage_and_the_confidence_are_as_by_tensor_ops(
     request, model, tolerance, fused, test_faces, device
@@ -53,6 +63,54 @@ def test_each_stage_and_the_confidence_are_as_by_tensor_ops(
         assert_close(found, points, atol=0.05, rtol=0)
     found = KERNEL.run([KERNEL.prepare(cascade.confidence)], quick, points).confidence
     assert_close(found, cascade.confidence(plain, points), atol=0.01, rtol=0.001)
+
+
+@pytest.mark.parametrize("model", ["aam", "hybrid"])
+def test_one_array_and_box_give_what_a_batch_does(request, model, test_faces, device, monkeypatch):
+    aam = copy.deepcopy(request.getfixturevalue(model)).cpu()
+    batch = aam.fit(test_faces.images, test_faces.boxes)
+    monkeypatch.setattr(torchaam.inference.aam, "checked_request", None)  # the general way is closed
+    for row, (image, box) in enumerate(zip(test_faces.images, test_faces.boxes)):
+        one = aam.fit(image, box) if row % 2 else aam.fit([image], [box.tolist()])
+        for name in ("points", "steps", "expected_error", "likelihood"):
+            assert getattr(one, name).equal(getattr(batch, name)[row : row + 1])
+        assert_close(one.confidence, batch.confidence[row : row + 1])
+        assert one.images[0] is image
+
+
+def test_the_other_vector_width_gives_the_same_fit(odd_sizes, test_faces, tmp_path):
+    odd_sizes.save(tmp_path / "model.safetensors")
+    script = f"""
+from unittest import mock
+from numba.core.registry import cpu_target
+cpu_target.target_context  # made now, so that the code is still for the real processor
+with mock.patch("numba.core.codegen.get_host_cpu_features", lambda: {"+avx512f" * (simd.LANES == 8)!r}):
+    from torchaam.backends.cpu import simd
+import torch, torchaam
+assert simd.LANES != {simd.LANES}
+faces = torchaam.demo_dataset("test", {len(test_faces)})
+torch.save(torchaam.AAM.load("model.safetensors", "cpu").fit(faces.images, faces.boxes).steps, "steps.pt")
+"""
+    paths = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(torchaam.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | paths, check=True)
+    expected = odd_sizes.fit(test_faces.images, test_faces.boxes).steps.cpu()
+    assert_close(torch.load(tmp_path / "steps.pt"), expected, atol=0.05, rtol=0)
+
+
+def test_the_features_compile_to_neon_vectors():
+    floats, record = types.CPointer(types.float32), numba.from_dtype(records.HOG_RECORD)
+    function = compiling.inner(features.hog_features.py_func)
+    function.compile((types.CPointer(types.int64), floats, floats, record, floats))
+    module = llvm.parse_assembly(function.inspect_llvm(function.signatures[0]))
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    module.triple = "aarch64-unknown-linux-gnu"
+    machine = llvm.Target.from_triple(module.triple).create_target_machine("cortex-a72", opt=3)
+    module.data_layout = str(machine.target_data)
+    code = machine.emit_assembly(module)
+    vector, scalar = (len(re.findall(each, code)) for each in (r"fmla\s+v\d+\.4s", r"fmadd\s+s\d+"))
+    assert vector >= 50 and vector > 2 * scalar
+    assert re.search(r"fsqrt\s+v\d+\.4s", code) and re.search(r"[su]cvtf\s+v\d+\.4s", code)
 
 
 @pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
@@ -96,6 +154,6 @@ def test_a_damaged_cache_is_made_anew(cache_file, damage):
 
 def test_a_cache_from_other_sources_is_not_used(cache_file, monkeypatch):
     sources = compiling._sources()
-    assert b"LANES = 16" in sources and b"DIRECTIONS = 8" in sources
-    monkeypatch.setattr(compiling, "_sources", lambda: sources.replace(b"LANES = 16", b"LANES = 8"))
+    assert b"_ROWS = 8" in sources and b"DIRECTIONS = 8" in sources
+    monkeypatch.setattr(compiling, "_sources", lambda: sources.replace(b"_ROWS = 8", b"_ROWS = 4"))
     assert was_compiled()

@@ -42,7 +42,8 @@ class Runner:
             for name in held
             if held[name] is not None
         ]
-        self._holders, self._names = zip(*slots)
+        self._holders: list[Any] = [held for held, _ in slots]
+        self._names: list[Any] = [name for _, name in slots]
         self._assignments, self._state = assignments(), self._read_state()
 
     def is_current(self) -> bool:
@@ -50,7 +51,8 @@ class Runner:
         return self._assignments == assignments() and self._state == self._read_state()
 
     def _read_state(self) -> tuple[Any, ...]:
-        addresses = [*map(Tensor.data_ptr, map(getitem, self._holders, self._names))]
+        tensors: Any = map(getitem, self._holders, self._names)
+        addresses = [*map(Tensor.data_ptr, tensors)]
         return addresses, [*self._stages.values()], any(self._hooks) and [*map(len, self._hooks)]
 
     def pack(self, arrays: Sequence[np.ndarray]) -> Images:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from torchaam.backends import backend_for
 from torchaam.backends.runner import Runner
-from torchaam.data.images import as_image_list
 from torchaam.errors import InputError
 from torchaam.inference import detection, search
 from torchaam.inference.arguments import Request, checked_drag, checked_request
@@ -81,8 +80,8 @@ class AAM(TrainedModel):
         """
         runner = self._current_runner()
         from_boxes = boxes is not None and points is None and image_index is None and pinned is None
-        if from_boxes and (single := fit_single(runner, images, boxes)):
-            return Fit(*single, as_image_list(images), self)
+        if from_boxes and (single := fit_single(self, runner, images, boxes)) is not None:
+            return single
         request = checked_request(len(self.names), images, boxes, points, image_index, pinned)
         has_starts = request.boxes is not None or request.points is not None
         with full_precision(runner.device):

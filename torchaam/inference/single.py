@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torchaam.backends.runner import Runner
 from torchaam.data.arrays import as_numbers
 from torchaam.inference.arguments import FARTHEST
 from torchaam.inference.batches import is_ready
+from torchaam.inference.fit import Fit
+from torchaam.model.trained import TrainedModel
 
 
-def fit_single(runner: Runner, images: Any, boxes: Any) -> tuple[Tensor, ...] | None:
-    """The tensors of a `Fit`, or None for any other call, a faulty one included."""
+def fit_single(model: TrainedModel, runner: Runner, images: Any, boxes: Any) -> Fit | None:
+    """None for any other call, a faulty one included."""
     image = images[0] if type(images) is list and len(images) == 1 else images
     if runner.single is None or runner.template is None or not is_ready(image):
         return None
@@ -33,4 +34,7 @@ def fit_single(runner: Runner, images: Any, boxes: Any) -> tuple[Tensor, ...] | 
     start = runner.template * size + np.array(((left + right) * 0.5, (top + bottom) * 0.5))
     steps, odds, errors, likelihoods = runner.single(image, start)
     odds[0] = (1 + math.tanh(odds[0] / 2)) / 2  # the sigmoid, which cannot overflow in this form
-    return tuple(map(torch.from_numpy, (steps[:, -1], odds, errors, likelihoods, steps)))
+    tensor = torch.from_numpy
+    return Fit(
+        tensor(steps[:, -1]), tensor(odds), tensor(errors), tensor(likelihoods), tensor(steps), [image], model
+    )

@@ -30,7 +30,7 @@ from torchaam.backends.cpu.simd import LANES
 from torchaam.model.confidence import DOUBTFUL_ERROR, ERROR_PER_ODDS, OUT_OF_VIEW, STILL_LIKELY, WORST_ERROR
 from torchaam.model.stage import SHARPNESS
 
-Pose = tuple[float, float, float, float]  # scale × cos, scale × sin, x and y
+Pose = tuple[f32, f32, f32, f32]  # scale × cos, scale × sin, x and y
 
 
 @inner

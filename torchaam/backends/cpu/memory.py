@@ -4,7 +4,7 @@ The kernel takes pointers and not arrays: an array is passed as seven numbers or
 what numba takes longest to compile.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -12,7 +12,8 @@ from numba import types
 
 intrinsic: Any = numba.extending.intrinsic  # its stubs do not know that callers omit the first argument
 
-Floats = Integers = Any  # pointers to float32 and to int64, which are indexed as arrays are
+Floats: TypeAlias = Any  # a pointer to float32, which is indexed as an array is
+Integers: TypeAlias = Any  # to int64
 f32 = np.float32
 _LINE = 16  # floats in a cache line
 

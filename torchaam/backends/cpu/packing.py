@@ -23,7 +23,7 @@ class PackedStage(NamedTuple):
 
     record: bytes  # of STAGE_RECORD
     storages: list[Any]  # held so that the addresses stay valid
-    count: int  # of landmarks
+    landmarks: int
     is_estimator: bool
     has_warp: bool
     room: int  # floats in the largest of the kernel's working arrays

@@ -16,12 +16,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from torchaam.backends.cpu.memory import intrinsic
 
+_FORCED = config.CPU_FEATURES  # type: ignore[attr-defined]  # by NUMBA_CPU_FEATURES
 # Eight sums and their operands must fit in the registers: 32 of 16 floats, 16 of 8, or NEON's 32 of 4.
-LANES = (
-    16
-    if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
-    else 8
-)
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FORCED is None else _FORCED) else 8
 _F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(_F32, LANES)
 _SIGN = _INTS([-(2**31)] * LANES)
@@ -57,7 +54,7 @@ def loader(width: int) -> Any:
 
     def load(_: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_at(builder, *args, ir.VectorType(_F32, width)), align=4)
+            return builder.load(_at(builder, args[0], args[1], ir.VectorType(_F32, width)), align=4)
 
         return Vector(width)(pointer, types.intp), emit
 
@@ -79,7 +76,7 @@ load, fill = loader(LANES), filler(LANES)
 @intrinsic
 def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _at(builder, *args[:2], args[2].type), align=4)
+        builder.store(args[2], _at(builder, args[0], args[1], args[2].type), align=4)
 
     return types.void(pointer, types.intp, vector), emit
 
@@ -208,9 +205,13 @@ def _corner_reader(corners: Callable[[Any, Any, Any, list[Any]], list[Any]]) -> 
 
     def read(_: Any, address: Any, width: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            places = (builder.gep(_at(builder, *args[2:], _I32), [_I64(lane)]) for lane in range(LANES))
+            places = (
+                builder.gep(_at(builder, args[2], args[3], _I32), [_I64(lane)]) for lane in range(LANES)
+            )
             offsets = [builder.zext(builder.load(place), _I64) for place in places]
-            return context.make_tuple(builder, signature.return_type, corners(builder, *args[:2], offsets))
+            return context.make_tuple(
+                builder, signature.return_type, corners(builder, args[0], args[1], offsets)
+            )
 
         return types.UniTuple(Vector(LANES), 4)(types.int64, types.int64, pointer, types.intp), emit
 
