@@ -24,6 +24,7 @@ from torchaam.model.pins import ErrorCovariance, error_covariance
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.devices import resolve_device
 from torchaam.ops.precision import full_precision
+from torchaam.ops.threads import without_spinning
 from torchaam.training import adaptation
 from torchaam.training.calibration import train_confidence
 from torchaam.training.cascade import CascadeTrainer
@@ -74,7 +75,7 @@ def train(
     if config.backbones and len(data) > (most := MOST_VIEWS * processes.size):
         logger.warning("A deep model trains on %d objects, evenly spread among the %d.", most, len(data))
         data = data.subset(torch.arange(most) * len(data) // most)
-    with torch.no_grad(), full_precision(target):
+    with torch.no_grad(), full_precision(target), without_spinning():
         cutter = Cutter(data, cache)
         options = seed, target, processes, progress or (lambda *_: None)
         aam = _train(cutter, config, *options)
