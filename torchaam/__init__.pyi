@@ -12,6 +12,8 @@ from .evaluation.basis import basis_images as basis_images
 from .evaluation.measurements import Measurements as Measurements
 from .evaluation.metrics import score as score
 from .evaluation.morphometrics import morphometrics as morphometrics
+from .evaluation.procrustes.analysis import procrustes as procrustes
+from .evaluation.procrustes.report import write_procrustes as write_procrustes
 from .evaluation.report import write_report as write_report
 from .evaluation.suspects import rank_suspects as rank_suspects
 from .inference.aam import AAM as AAM

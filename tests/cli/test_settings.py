@@ -190,7 +190,7 @@ def test_the_named_sets_have_their_published_splits():
 @pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"reproduce"}))
 def test_the_manual_names_every_setting(command):
     settings, pages = vars(compose_settings(command, [])), (ROOT / "docs").glob("*.md")
-    own = ("commands", "labelling" if command == "label" else command)
+    own = ("commands", {"label": "labelling", "procrustes": "morphometrics"}.get(command, command))
     manual = "".join(page.read_text("utf-8") for page in pages if page.stem in own)
     names = [*settings.keys() - {"command"}, *(f"data.{name}" for name in settings.get("data", ()))]
     assert [name for name in names if f"`{name}`" not in manual] == []

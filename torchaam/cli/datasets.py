@@ -44,10 +44,11 @@ def loading_options(config: dict[str, Any]) -> dict[str, Any]:
     return {name: config[name] for name, default in _LOADING.items() if config[name] is not default}
 
 
-def dataset_of(config: dict[str, Any]) -> Dataset:
-    options = loading_options(config)
+def dataset_of(config: dict[str, Any], **usual: Any) -> Dataset:
+    """`usual` are the command's own arguments for `load_dataset`. They do not apply to the demo set."""
+    options = loading_options(config) | usual
     if config["path"] is None:
-        data = _demo(config, list(options))
+        data = _demo(config, [name for name in options if name not in usual])
     elif config["count"] is not None:
         raise InputError("data.count sets the size of the demo set, so it does not go with data.path")
     elif config["splits"] and config["split"] != "all":

@@ -21,6 +21,7 @@ COMMANDS = {
     "track": "follow an object through a video",
     "pictures": "align, warp, average or morph images by their landmarks",
     "check": "draw a dataset's labels and rank the likely mistakes",
+    "procrustes": "analyse the shapes of a run's predictions, or of labels",
     "convert": "write annotations in another format",
     "export": "write a model as ONNX",
     "reproduce": "run the paper's experiments",
@@ -91,7 +92,7 @@ def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "torchaam",
         usage="torchaam COMMAND [setting=value ...]",
-        description="\n".join(["commands:", *(f"  {name:<11}{what}" for name, what in COMMANDS.items())]),
+        description="\n".join(["commands:", *(f"  {name:<12}{what}" for name, what in COMMANDS.items())]),
         epilog="torchaam COMMAND --help lists its settings.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

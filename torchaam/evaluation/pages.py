@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +39,14 @@ def render(template: str, data: Dataset, **values: Any) -> bytes:
     return environment.get_template(template).render(values).encode(errors="replace")
 
 
-def write_files(folder: PathLike, contents: Mapping[str, bytes]) -> list[Path]:
-    """No file appears until all are written."""
+def write_files(folder: PathLike, contents: Mapping[str, bytes | Iterable[bytes]]) -> list[Path]:
+    """No file appears until all are written. A large one may come in pieces."""
     paths = [Path(folder, name) for name in contents]
     try:
         with atomic_all(paths) as partials:
             for partial, content in zip(partials, contents.values()):
-                partial.write_bytes(content)
+                with open(partial, "wb") as file:
+                    file.writelines([content] if isinstance(content, bytes) else content)
     except OSError as error:
         raise InputError(f"{folder}: cannot write ({error.strerror})") from error
     return paths

@@ -23,7 +23,7 @@ def error_curve(scores: Scores, start: Tensor | None = None, boxed: Scores | Non
 
     A missing prediction never counts.
     """
-    figure, axes = _chart(f"Mean error ({scores.unit})", "Objects with at most this error (%)")
+    figure, axes = chart(f"Mean error ({scores.unit})", "Objects with at most this error (%)")
     worst = scores.mean_error.nan_to_num().max().item()
     end = min(scores.threshold, 2.5 * worst) or scores.threshold  # else small errors hug the axis
     limits = torch.linspace(0, end, 600)
@@ -41,7 +41,7 @@ def error_curve(scores: Scores, start: Tensor | None = None, boxed: Scores | Non
 
 
 def stage_errors(errors: Tensor, unit: str) -> Sheet:  # (1 + stages, N)
-    figure, axes = _chart("After stage", f"Error ({unit})")
+    figure, axes = chart("After stage", f"Error ({unit})")
     finite, stages = errors.where(errors.isfinite(), torch.nan), range(len(errors))
     low, median, high = finite.nanquantile(finite.new_tensor([0.1, 0.5, 0.9]), dim=1)
     axes.fill_between(stages, low, high, color=BLUE, alpha=0.13, lw=0, label="middle 80 % of objects")
@@ -56,7 +56,7 @@ def stage_errors(errors: Tensor, unit: str) -> Sheet:  # (1 + stages, N)
 
 def learning_curve(rows: list[tuple[int, dict[str, dict[str, Any]]]], unit: str) -> Sheet:
     """Each row is a number of training objects, with the `Scores.summary` of the model that had them."""
-    figure, axes = _chart("Objects trained on", f"Error ({unit})")
+    figure, axes = chart("Objects trained on", f"Error ({unit})")
     counts = [count for count, _ in rows]
     for name, colour in (("mean", GREY), ("median", BLUE)):
         errors = [summary[f"{name}_error"]["value"] for _, summary in rows]
@@ -92,7 +92,7 @@ def landmark_map(errors: Tensor, mean: Tensor, lines: Any, unit: str) -> Sheet: 
 
 
 def confidence_plot(confidence: Tensor, errors: Tensor, unit: str, threshold: float) -> Sheet:  # (N,), (N,)
-    figure, axes = _chart(f"Confidence (ok from {OK})", f"True error ({unit})")
+    figure, axes = chart(f"Confidence (ok from {OK})", f"True error ({unit})")
     _scatter(axes, confidence, errors, confidence >= OK)
     axes.axvline(OK, color=GREY, lw=1, ls="--")
     axes.axhline(threshold, color=GREY, lw=1, ls="--")
@@ -101,7 +101,7 @@ def confidence_plot(confidence: Tensor, errors: Tensor, unit: str, threshold: fl
 
 
 def expected_plot(expected: Tensor, errors: Tensor, ok: Tensor) -> Sheet:  # (N,) each; pixels
-    figure, axes = _chart("Expected error (px)", "True error (px)")
+    figure, axes = chart("Expected error (px)", "True error (px)")
     _scatter(axes, expected, errors, ok)
     top = 1.05 * max(axes.get_xlim()[1], axes.get_ylim()[1])
     axes.plot([0, top], [0, top], color=GREY, lw=1, ls="--", zorder=1)
@@ -112,7 +112,7 @@ def expected_plot(expected: Tensor, errors: Tensor, ok: Tensor) -> Sheet:  # (N,
 def bland_altman(agreement: Agreement, ok: Tensor) -> Sheet:  # (N,)
     """Each object's difference against its mean, with the bias and the limits of agreement."""
     unit, summary = agreement.unit_text, agreement.summary()
-    figure, axes = _chart(f"Mean of fit and label ({unit})", f"Fit − label ({unit})", (4.2, 3.0))
+    figure, axes = chart(f"Mean of fit and label ({unit})", f"Fit − label ({unit})", (4.2, 3.0))
     axes.set_position((0.17, 0.16, 0.8, 0.75))
     _scatter(axes, agreement.means, agreement.differences, ok)
     axes.axhline(0, color=GREY, lw=1, zorder=1)
@@ -133,7 +133,7 @@ def _scatter(axes: Axes, x: Tensor, y: Tensor, ok: Tensor) -> None:
         axes.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
 
 
-def _chart(x_label: str, y_label: str, inches: tuple[float, float] = (5.4, 3.7)) -> tuple[Sheet, Axes]:
+def chart(x_label: str, y_label: str, inches: tuple[float, float] = (5.4, 3.7)) -> tuple[Sheet, Axes]:
     figure = Sheet(inches, dpi=150)
     axes = figure.add_axes((0.115, 0.135, 0.855, 0.79))
     axes.set_xlabel(plain(x_label, _LONGEST_LABEL), size=9, color=INK, parse_math=False)

@@ -26,6 +26,8 @@ def read(path: Path) -> list[Record]:
     if image in coordinates:
         raise InputError(f"{path}: no column names the image; title it 'image'")
     scale, ok = column(header, SCALE_COLUMN), column(header, "ok")
+    sides = [index for axis in "xy" if (index := column(header, f"{SCALE_COLUMN}_{axis}")) is not None]
+    sides = sides if len(sides) == 2 else []
     is_ours = header[image].lower() == "image" and (names[0] == "0" or f"likelihood_{names[0]}" in header)
     folder = column(header, FOLDER_COLUMN) if is_ours else None
     number = column(header, OBJECT_COLUMN)
@@ -34,7 +36,7 @@ def read(path: Path) -> list[Record]:
     signs = [each is not None for each in (ok, column(header, "confidence"), folder)]
     is_exact = is_ours and sum(signs) > 1  # the user may have deleted one of these columns
     y_axis, notes = _y_axis(header, image, names)
-    if unused:
+    if unused := [title for title in unused if header.index(title) not in sides]:
         notes += (f"the columns {some(unused)} are not read as landmarks",)
     flags = [(landmark, index) for landmark, index in enumerate(visibility) if index is not None]
     records = []
@@ -50,6 +52,7 @@ def read(path: Path) -> list[Record]:
         try:
             record.points = table.numbers([cells[index] for index in coordinates], where).reshape(-1, 2)
             millimetres = math.nan if scale is None else table.numbers([cells[scale]], where)[0]
+            across, down = table.numbers([cells[index] for index in sides], where) if sides else (0, 0)
         except InputError as error:
             record.problem = str(error)
             continue
@@ -57,6 +60,7 @@ def read(path: Path) -> list[Record]:
         if flags:
             record.points[[landmark for landmark, index in flags if is_off(cells[index])]] = np.nan
         record.scale = millimetres if millimetres > 0 else math.nan
+        record.spacing = (float(across), float(down)) if across > 0 and down > 0 else None
     return records
 
 

@@ -21,6 +21,7 @@ class Extras:
     curve_lengths: tuple[int, ...] = ()  # POINTS= of each curve
     curves: np.ndarray | None = None  # (C, 2), in the coordinates of the points; None once appended to them
     traced: tuple[str, ...] = ()  # the names of the curves, if they were traced pixel by pixel
+    doubtful: bool = False  # it is a fit that is not ok, which only `shapes_only` loads
     image_id: Any = None  # of COCO
     category: dict[str, Any] | None = None  # of COCO
 
@@ -35,6 +36,7 @@ class Record:
     names: list[str] | None = None
     box: np.ndarray | None = None  # left, top, right, bottom
     scale: float = float("nan")
+    spacing: tuple[float, float] | None = None  # millimetres across and down a pixel that is not square
     size: tuple[int, int] | None = None  # the image's height and width, as the file declares them
     exif: str | None = None  # "stored" or "upright", where the file tells
     y_axis: str | None = "down"  # or "up"; None where the file leaves it in doubt

@@ -23,7 +23,7 @@ from torchaam.data.loading.false_points import blank_flipped_placeholders, check
 from torchaam.data.loading.groups import find_groups
 from torchaam.data.loading.landmarks import with_same_landmarks
 from torchaam.data.loading.options import Options
-from torchaam.data.loading.pairing import GO_ON, note_unlabelled, with_images
+from torchaam.data.loading.pairing import GO_ON, can_do_without_image, note_unlabelled, with_images
 from torchaam.data.loading.reading import read_records
 from torchaam.data.loading.recognition import recognise
 from torchaam.data.loading.repeats import check_one_folder, without_repeats
@@ -51,6 +51,7 @@ def load_dataset(
     placeholders: bool = True,
     repeats: str | None = None,
     skip_missing: bool = False,
+    shapes_only: bool = False,
 ) -> Dataset:
     """Load an annotation file, a folder of them, or a list of either. One `InputError` names every bad file.
 
@@ -75,9 +76,10 @@ def load_dataset(
         placeholders: take 0,0 and the like as "not labelled", unless the shape says that the point is there.
         repeats: of an object's differing labels, use the "first", the "last", their "mean" or "all".
         skip_missing: leave out the objects whose image is missing or cannot be opened.
+        shapes_only: load for `procrustes`, which needs no images and tells doubtful fits apart itself.
     """
     options = Options(
-        format, origin, exif, y_axis, curves, semilandmarks, placeholders, repeats, skip_missing
+        format, origin, exif, y_axis, curves, semilandmarks, placeholders, repeats, skip_missing, shapes_only
     )
     sources, findings = _sources(path), Findings()
     headers: dict[str, Header] = {}
@@ -94,9 +96,10 @@ def load_dataset(
     points = np.array([record.points for record in records]).reshape(len(records), len(names), 2)
     found_boxes = found_groups = None
     if records:
-        sizes = np.array([headers[record.image].upright for record in records])
-        for row, problem in shape_problems(points, sizes).items():
-            findings.problems.append(f"{records[row].source}: {problem}")
+        placed = [row for row, r in enumerate(records) if r.image in headers and not r.extras.doubtful]
+        sizes = np.array([headers[records[row].image].upright for row in placed]).reshape(-1, 2)
+        for row, problem in shape_problems(points[placed], sizes).items():
+            findings.problems.append(f"{records[placed[row]].source}: {problem}")
         try:
             found_boxes = boxes_for_objects(boxes, paths, points, findings) if boxes else None
             found_groups = find_groups(groups, paths, findings) if groups else None
@@ -118,7 +121,7 @@ def load_dataset(
         names,
         boxes=None if found_boxes is None else torch.from_numpy(found_boxes).float(),
         scale=None if scale.isnan().all() else scale,
-        spacing=_unequal_spacing([headers[record.image] for record in records]),
+        spacing=_unequal_spacing(records),
         groups=found_groups,
         notes=findings.notes,
         pts_origin=next((part.origin for part in parts if part.format == "pts"), FORMATS["pts"].origin),
@@ -173,16 +176,19 @@ def _load_part(
     spec = FORMATS[format]
     origin = spec.origin if options.origin is None else options.origin
     by_folder = read_records(files, spec, origin, options, findings)
-    records, named = with_images(by_folder, spec, finder, options.skip_missing, findings)
+    records, named = with_images(by_folder, spec, finder, options, findings)
     if len(by_folder) > 1 and options.repeats is None:
         check_one_folder(records, findings)
-    if spec.per_image and path.is_dir():
+    if spec.per_image and path.is_dir() and not options.shapes_only:
         note_unlabelled(path, named, findings)
-    records = [r for r in records if _read_header(r.image, headers, options.skip_missing, findings)]
+    records = [r for r in records if _read_header(r, headers, options, findings)]
     with np.errstate(over="ignore"):  # an absurd coordinate is reported later, as far outside its image
-        records = [r for r in records if _convert(r, headers[r.image], spec, origin, options.exif, findings)]
+        records = [
+            r for r in records if _convert(r, headers.get(r.image), spec, origin, options.exif, findings)
+        ]
     if options.placeholders:
-        blank_flipped_placeholders(records, headers, findings)
+        blank_flipped_placeholders([r for r in records if r.image in headers], headers, findings)
+    if options.placeholders and not options.shapes_only:
         check_not_scaled(records, headers, findings)
     if not records and not findings.problems:
         hint = "no labelled object with an image (set images= if they lie elsewhere)"
@@ -190,22 +196,26 @@ def _load_part(
     return _Part(format, origin, records)
 
 
-def _read_header(image: str, headers: dict[str, Header], skip_missing: bool, findings: Findings) -> bool:
+def _read_header(record: Record, headers: dict[str, Header], options: Options, findings: Findings) -> bool:
+    """Add that of the record's image to `headers`. Returns whether the record can be used."""
     try:
-        if image not in headers:
-            headers[image] = read_header(image)
+        if record.image not in headers:
+            headers[record.image] = read_header(record.image)
     except InputError as error:
-        if skip_missing:
+        if can_do_without_image(record, options):
+            return True
+        if options.skip_missing:
             findings.note("left out", error)
         else:
             findings.problems.append(f"{error} ({GO_ON})")
-    return image in headers
+    return record.image in headers
 
 
 def _convert(
-    record: Record, header: Header, spec: Format, origin: float, exif: str | None, findings: Findings
+    record: Record, header: Header | None, spec: Format, origin: float, exif: str | None, findings: Findings
 ) -> bool:
     """Bring the record into the coordinates of its upright image, or report why that cannot be done."""
+    header = header or Header(record.size or (0, 0))  # with no image, a y that points up only changes sign
     try:
         pixels = exif or "upright"
         if header.orientation != 1 and exif is None:
@@ -218,12 +228,14 @@ def _convert(
         return False
     if header.scale and not record.scale > 0:
         record.scale = header.scale
+    if not header.scale:
+        record.spacing = record.spacing or header.spacing
     return True
 
 
-def _unequal_spacing(headers: list[Header]) -> torch.Tensor | None:
-    """(N, 2), where some file's pixels are not square. The others' spacing is their scale."""
-    pairs = [None if header.scale else header.spacing for header in headers]
+def _unequal_spacing(records: list[Record]) -> torch.Tensor | None:
+    """(N, 2), where some image's pixels are not square. The others' spacing is their scale."""
+    pairs = [record.spacing for record in records]
     return torch.tensor([pair or (np.nan, np.nan) for pair in pairs]) if any(pairs) else None
 
 

@@ -25,6 +25,7 @@ class Options:
     placeholders: bool
     repeats: str | None
     skip_missing: bool
+    shapes_only: bool
 
     def __post_init__(self) -> None:
         for name, allowed in _WORDS.items():

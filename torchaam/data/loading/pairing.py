@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from torchaam.data.findings import Findings
 from torchaam.data.formats import pts
 from torchaam.data.formats.record import Format, Record
 from torchaam.data.images import image_file, list_images
+from torchaam.data.loading.options import Options
 from torchaam.data.matching import ImageFinder, as_written, match_names
 from torchaam.data.paths import natural_key, some
 from torchaam.data.shapes import MIN_LANDMARKS
@@ -21,10 +23,13 @@ def with_images(
     by_folder: dict[str, list[Record]],
     spec: Format,
     finder: ImageFinder,
-    skip_missing: bool,
+    options: Options,
     findings: Findings,
 ) -> tuple[list[Record], set[str]]:
-    """The labelled records whose image exists, with its path in place of its name; and all images named."""
+    """The labelled records whose image exists, with its path in place of its name; and all images named.
+
+    With `shapes_only`, so are doubtful fits, and the records that have no image and need none.
+    """
     recorded = _recorded_images(by_folder) if spec.suffix == ".pts" else {}
     if finder.is_given:  # the labels' own folders tell a/1.pts from b/1.pts
         for folder, records in by_folder.items():
@@ -40,6 +45,8 @@ def with_images(
         hint = "" if finder.is_given or any(candidates) else "set images= to its folder; "
         lost, start = [], len(kept)
         for record, found in zip(records, candidates):
+            if options.shapes_only and not record.ok:
+                record.ok, record.extras = True, replace(record.extras, doubtful=True)
             if not _is_labelled(record) and (record.ok or len(record.points)):
                 findings.note(f"fewer than {MIN_LANDMARKS} labelled points; left out", record.source)
             elif not record.ok:
@@ -49,13 +56,21 @@ def with_images(
             elif len(found) == 1:
                 record.image = found[0]
                 kept.append(record)
+            elif can_do_without_image(record, options):
+                record.image = os.path.join(folder, record.image.replace("\\", "/"))
+                kept.append(record)
             elif found:
                 choice = f"{some(sorted(found))}; set images= or remove one"
                 findings.problems.append(f"{record.source}: the image could be {choice}")
             else:
                 lost.append(record)
-        _report_lost(lost, kept[start:], hint, skip_missing, findings)
+        _report_lost(lost, kept[start:], hint, options.skip_missing, findings)
     return kept, named
+
+
+def can_do_without_image(record: Record, options: Options) -> bool:
+    """Points that are fractions of an image's sides have a shape only once its size is known."""
+    return options.shapes_only and bool(record.size or not record.fractions)
 
 
 def _recorded_images(by_folder: dict[str, list[Record]]) -> dict[Record, str]:

@@ -40,10 +40,11 @@ def read_records(
     if options.placeholders:
         labelled = [[r for r in records if r.ok and not r.literal] for records in by_file.values()]
         blank_placeholders([record for labels in labelled for record in labels], origin, findings)
-        for labels in labelled:
-            if len(labels) > 1:
-                check_not_shifted(labels, findings)
-        check_not_shifted([labels[0] for labels in labelled if len(labels) == 1], findings)
+        if not options.shapes_only:
+            for labels in labelled:
+                if len(labels) > 1:
+                    check_not_shifted(labels, findings)
+            check_not_shifted([labels[0] for labels in labelled if len(labels) == 1], findings)
     by_folder: dict[str, list[Record]] = {}
     for file, records in by_file.items():
         by_folder.setdefault(os.path.dirname(file), []).extend(records)

@@ -157,6 +157,8 @@ def _losses(dataset: Dataset, format: str, columns: Mapping[Any, Any]) -> Iterat
 
 def _csv(dataset: Dataset, given: dict[Any, Any], folder: Path) -> Iterator[str]:
     columns = titled(given)
+    if any(doubts := [each.doubtful for each in dataset.per_object("extras") or ()]):
+        columns.setdefault("ok", [int(not doubtful) for doubtful in doubts])
     for title, values in scale_columns(dataset.pixel_size).items():
         columns.setdefault(title, values)
     if len(set(dataset.paths)) < len(dataset):

@@ -46,7 +46,7 @@ def records_of(
             findings.problems.append(str(error))
             continue
         record = Record(str(path), str(path), points[row], None, boxes[row], scales[row], extras=extras[row])
-        record.ok = ok is None or ok[row] > 0
+        record.ok = not extras[row].doubtful if ok is None else ok[row] > 0
         record.score = None if scores is None else round(scores[row], 6)
         record.likelihood = None if likelihood is None else likelihood[row]
         record.hidden = None if hidden is None else hidden[row]
