@@ -8,6 +8,7 @@ import pytest
 
 import torchaam
 from tests.cli.support import ROOT
+from torchaam.cli.main import main
 from torchaam.extras import EXTRAS
 
 DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
@@ -35,3 +36,9 @@ def test_a_missing_extra_is_named_with_its_install_line(extra, aam, faces, tmp_p
     with pytest.raises(torchaam.InputError, match=rf"needs the extra torchaam\[{extra}\]: pip") as error:
         use(tmp_path / name, aam, faces)
     assert shlex.split(str(error.value).rpartition(": ")[2]) == ["pip", "install", *DECLARED[extra]]
+
+
+def test_label_names_it_before_anyone_has_labelled(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert main(["label", "model=deep", f"images={tmp_path}", f"labels={tmp_path / 'a.json'}"]) == 2
+    assert "torchaam[deep]: pip install" in capsys.readouterr().err

@@ -21,6 +21,7 @@ from torchaam.cli.results import RUNS, fresh_folder
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.paths import common_folder
 from torchaam.errors import InputError
+from torchaam.extras import require_extra
 from torchaam.ops.devices import resolve_device
 from torchaam.training.config import model_config
 
@@ -28,7 +29,9 @@ _DEMO = "label-demo"
 
 
 def run(settings: Settings) -> int:
-    model_config(settings.model)  # a mistyped setting is named before anything is read or written
+    # A mistyped setting or a missing extra is named before anything is read or written.
+    if model_config(settings.model).backbones:
+        require_extra("model=deep", "deep")
     check_number("frames", settings.frames, 1, 1_000_000, whole=True)
     check_number("port", settings.port, 1024, 65_535, whole=True)
     device, out = str(resolve_device(str(settings.device))), Path(settings.out or RUNS).absolute()
