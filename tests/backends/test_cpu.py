@@ -22,6 +22,7 @@ import torchaam
 from torchaam.backends.cpu import compiling, features, records, simd
 from torchaam.backends.cpu.backend import CpuKernel
 from torchaam.model.cascade import place
+from torchaam.model.predictors import LowRankPredictor
 from torchaam.ops.images import PackedImages
 
 CPU, KERNEL = torch.device("cpu"), CpuKernel()
@@ -40,7 +41,20 @@ def odd_sizes(faces):
         {"sampler": "patches", "samples": 7, "cells": 2, "probes": 5},
         {"sampler": "patches", "samples": 8, "cells": 3},
     ]
-    return torchaam.train(data, stages, device="cpu", perturbations=5)
+    aam, random = (
+        torchaam.train(data, stages, device="cpu", perturbations=5),
+        torch.Generator().manual_seed(0),
+    )
+
+    def low_rank(groups, values, rank):
+        shapes = (groups * 7 * values, rank), (rank, 7 * values), (groups, 7, values, values), (1, 7 * values)
+        scales = 0.1, 0.1, 0.3, 0.01
+        return LowRankPredictor(
+            *(by * torch.randn(shape, generator=random) for by, shape in zip(scales, shapes))
+        )
+
+    aam.cascade.stages[-1].update, aam.cascade.confidence.links = low_rank(2, 2, 11), low_rank(1, 1, 3)
+    return aam
 
 
 @pytest.mark.parametrize(

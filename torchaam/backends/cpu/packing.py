@@ -12,7 +12,7 @@ from torchaam.backends.cpu.records import HOG_RECORD, STAGE_RECORD, Record
 from torchaam.backends.cpu.simd import LANES
 from torchaam.model.confidence import ConfidenceEstimator
 from torchaam.model.features import FeatureExtractor, Intensity
-from torchaam.model.predictors import AdditivePredictor, LinearPredictor
+from torchaam.model.predictors import AdditivePredictor, LinearPredictor, LowRankPredictor
 from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
@@ -79,7 +79,7 @@ class _Packer:
             self._update(part, count, outputs if joint else 4 * count, record)
         else:
             self._estimator(part, count, record)
-        room = max(*self._rooms, 6 * record["places"], outputs, (5 + 3 * record["probe_count"]) * count)
+        room = max(*self._rooms, 6 * record["places"], outputs, (4 + 3 * record["probe_count"]) * count)
         has_warp = bool(record["warp"]["pixels"])
         return PackedStage(
             record.tobytes(), self._storages, count, not is_stage, has_warp, int(room) + 2 * LANES
@@ -158,15 +158,34 @@ class _Packer:
         self._rooms.append(channels * (height + 1) * (width + 1))
         return sets * each
 
+    def _coupling(self, predictor: Any, inputs: int, count: int, values: int, record: Record) -> None:
+        """A predictor of so many `values` for each of `count` landmarks."""
+        outputs = count * values
+        if not is_plain(predictor, LowRankPredictor):
+            _require(self._linear(predictor, 1, inputs, record["update"]) == outputs)
+            return
+        _require(inputs % outputs == 0)
+        groups, rank, low_rank = inputs // outputs, len(predictor.V), record["low_rank"]
+        _set(
+            low_rank,
+            groups=groups,
+            values=values,
+            own=self._address(predictor.own, groups, count, values, values),
+        )
+        _set(low_rank["U"], inputs=inputs, outputs=rank, R=self._address(predictor.U, inputs, rank))
+        V, bias = self._address(predictor.V, rank, outputs), self._address(predictor.bias, 1, outputs)
+        _set(record["update"], inputs=rank, outputs=outputs, R=V, bias=bias)
+        self._rooms.append(rank)
+
     def _update(self, stage: Stage, count: int, inputs: int, record: Record) -> None:
-        _require(self._linear(stage.update, 1, inputs, record["update"]) == 2 * count)
+        self._coupling(stage.update, inputs, count, 2, record)
         _set(record, iterations=stage.iterations, tolerance=stage.tolerance)
         if stage.probes is not None:
             _require(not stage.joint and len(stage.probes) > 0)
             _set(record, probe_count=len(stage.probes), probes=self._address(stage.probes, -1, count, 2))
 
     def _estimator(self, estimator: ConfidenceEstimator, count: int, record: Record) -> None:
-        _require(self._linear(estimator.links, 1, count, record["update"]) == count)
+        self._coupling(estimator.links, count, count, 1, record)
         sizes = {"logit_weights": 4, "error_weights": 5, "likelihood_weights": 5, "error_bias": count}
         for name, size in sizes.items():
             record["estimator"][name] = self._address(getattr(estimator, name), size)

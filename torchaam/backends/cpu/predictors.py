@@ -1,4 +1,4 @@
-"""The kernel's predictors. It stands in for `LinearPredictor` and `AdditivePredictor`.
+"""The kernel's predictors. They stand in for those of `torchaam.model.predictors`.
 
 A matrix is read as torch holds it, row by row. A vector that is loaded from a row reaches into the next ones,
 so each product writes up to a vector's length of rubbish after its outputs. A matrix's last rows are
@@ -24,7 +24,7 @@ def joint_product(inputs: Floats, blocks: int, linear: Record, out: Floats) -> N
     rows, stride = (linear.inputs // blocks, LANES) if blocks else (linear.inputs, 1)
     beyond = -outputs & (LANES - 1)
     for column in range(outputs + beyond):
-        out[column] = bias[column] if column < outputs else f32(0)
+        out[column] = bias[column] if linear.bias and column < outputs else f32(0)
     for block in range(blocks or 1):
         x, row = ahead(inputs, (block & -LANES) * rows + (block & (LANES - 1))), 0
         left = (linear.inputs - block * rows) * outputs  # of the matrix
@@ -52,6 +52,18 @@ def joint_product(inputs: Floats, blocks: int, linear: Record, out: Floats) -> N
             for column in range(outputs):
                 out[column] += matrix[column] * x[0]
             x, matrix = ahead(x, stride), ahead(matrix, outputs)
+
+
+@inner
+def add_own_terms(inputs: Floats, count: int, low_rank: Record, out: Floats) -> None:
+    """Add to the (P, D) outputs what each landmark's own (G, P, D) inputs give."""
+    own, size = floats(low_rank.own), low_rank.values
+    for group in range(low_rank.groups):
+        for p in range(count):
+            first = (group * count + p) * size
+            for i in range(first, first + size):
+                for j in range(size):
+                    out[p * size + j] += inputs[i] * own[i * size + j]
 
 
 @inner

@@ -23,6 +23,8 @@ HOG_RECORD = _record("blocks samples cells pooling usual", "floor")
 WARP_RECORD = _record("pixels corners weights")
 # R (B, inputs, outputs), bias (B, outputs)
 LINEAR_RECORD = _record("inputs outputs R bias")
+# own (groups, P, values, values). V and the bias are the stage's `update`.
+LOW_RANK_RECORD = _record("groups values own", U=LINEAR_RECORD)
 # canvas (channels, height, width), corners and weights (sets × learners, 16),
 # edges (sets × learners, bins - 1), tables (sets × learners, bins, terms, outputs / sets)
 ADDITIVE_RECORD = _record(
@@ -41,5 +43,6 @@ STAGE_RECORD = _record(
     predictor=LINEAR_RECORD,
     additive=ADDITIVE_RECORD,
     update=LINEAR_RECORD,
+    low_rank=LOW_RANK_RECORD,
     estimator=ESTIMATOR_RECORD,
 )
