@@ -19,6 +19,7 @@ USES = {
     "dicom": ("pydicom", "a.dcm", bytes(128) + b"DICM", lambda file, aam, data: aam.fit(file)),
     "heic": ("pillow_heif", "a.heic", b"\0\0\0\x18ftypheic", lambda file, aam, data: aam.fit(file)),
     "sleap": ("sleap_io", "a.slp", b"", lambda file, aam, data: torchaam.load_dataset(file)),
+    "hdf5": ("h5py", "a.h5", b"", lambda file, aam, data: torchaam.load_dataset(file)),
     "deep": ("transformers", "none", b"", lambda file, aam, data: torchaam.train(data, "deep")),
     "onnx": ("onnxscript", "a.onnx", b"", lambda file, aam, data: torchaam.export_onnx(aam, file)),
 }

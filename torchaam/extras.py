@@ -11,6 +11,7 @@ EXTRAS = {
     "dicom": ["pydicom>=3"],
     "heic": ["pillow-heif>=1.1"],
     "sleap": ["sleap-io>=0.9"],
+    "hdf5": ["h5py>=3.11"],
     "deep": ["transformers>=4.48"],
     "onnx": ["onnx>=1.17", "onnxscript>=0.7.2", "onnxruntime>=1.20"],
 }

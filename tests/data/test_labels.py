@@ -322,7 +322,7 @@ def test_files_that_look_like_labels_are_named(folder):
     write(folder, "pts", POINTS)
     write(folder, "coco", POINTS)
     strays = {
-        "v2/CollectedData_me.h5": "",
+        "v2/weights.h5": "",
         "s1.lms": "",
         "shapes.txt": "<landmarks.pixel>",
         "yolo.txt": "0 0.5 0.5 0.2 0.2 0.4 0.4 2\n",
@@ -333,7 +333,7 @@ def test_files_that_look_like_labels_are_named(folder):
         (folder / name).write_text(text)
     named = {note.partition(": ")[0] for note in load(folder).notes}
     assert named == {str(folder / name) for name in [*strays, "labels.json"]}
-    with pytest.raises(InputError, match=r"no format that torchaam reads: .*CollectedData_me\.h5"):
+    with pytest.raises(InputError, match=r"no format that torchaam reads: .*weights\.h5"):
         load(folder / "v2")
 
 

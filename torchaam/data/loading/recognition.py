@@ -13,6 +13,7 @@ from torchaam.data.images import IMAGE_SUFFIXES, image_stem
 from torchaam.data.images.finding import is_image_file
 from torchaam.data.paths import list_files, natural_key, some, suffix_of
 from torchaam.errors import InputError
+from torchaam.extras import has_extra, needs_extra
 
 _BY_SUFFIX = {
     spec.suffix: [name for name in FORMATS if FORMATS[name].suffix == spec.suffix]
@@ -55,6 +56,10 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
         for file, suffix in suffixes.items()
         if suffix in _BY_SUFFIX and (kind := _format_of(file, strict=True))
     }
+    if has_extra("hdf5"):  # DeepLabCut saves an .h5 beside each CSV. Only one without its CSV is needed.
+        twins = {os.path.splitext(file)[0] for file in known}
+        tables = [file for file, suffix in suffixes.items() if suffix == ".h5" and _is_collected(file)]
+        known |= {file: "deeplabcut" for file in tables if os.path.splitext(file)[0] not in twins}
     meant = {file: kind for file, kind in known.items() if format in (None, kind)}
     meant = {file: kind for file, kind in meant.items() if not FORMATS[kind].yields} or meant
     unknown, results = _like_labels(suffixes, known), _results(known)
@@ -69,9 +74,7 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
     kinds = own or list(found)
     if not kinds:
         unread = f". These are in no format that torchaam reads: {some(unknown)}" if unknown else ""
-        hint = (
-            " (DeepLabCut's CSV beside an .h5 is)" if any(suffixes[file] == ".h5" for file in unknown) else ""
-        )
+        hint = next(filter(None, map(_hdf_hint, unknown)), "")
         raise InputError(
             f"{path}: no {format or 'annotation'} files there ({', '.join(_BY_SUFFIX)}){unread}{hint}"
         )
@@ -84,9 +87,18 @@ def recognise(path: Path, format: str | None, findings: Findings) -> tuple[str, 
     for file in unknown:
         if format == "ultralytics" and suffixes[file] == ".txt":  # its YAML file leads to these
             continue
-        hint = " (save DeepLabCut's labels as CSV too)" if suffixes[file] == ".h5" else ""
-        findings.note(f"may hold labels, but in no format that torchaam reads{hint}; left out", file)
+        findings.note(
+            f"may hold labels, but in no format that torchaam reads; left out{_hdf_hint(file)}", file
+        )
     return format, [Path(file) for file in chosen]
+
+
+def _hdf_hint(file: str) -> str:
+    if suffix_of(file) not in deeplabcut.HDF_SUFFIXES:
+        return ""
+    if has_extra("hdf5"):
+        return " (if DeepLabCut wrote the .h5, name that file itself)"
+    return ". " + needs_extra("DeepLabCut's .h5", "hdf5")
 
 
 def _results(files: Collection[str]) -> set[str]:
@@ -118,6 +130,8 @@ def _format_of(file: str, strict: bool = False) -> str | None:
 
     Unless `strict`, a .csv, .xml or .json that looks like none of its formats is taken for the usual one.
     """
+    if suffix_of(file) in deeplabcut.HDF_SUFFIXES:
+        return "deeplabcut"
     formats = _BY_SUFFIX.get(suffix_of(file))
     if not formats:
         return None

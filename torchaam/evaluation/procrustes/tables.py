@@ -40,7 +40,7 @@ def components(result: Procrustes) -> Iterator[str]:
 def means(result: Procrustes) -> Iterator[str]:
     """The first row, which has no group, is of all specimens."""
     groups = {"": result.used.nonzero()[:, 0]} | result.rows_by_group()
-    words = {"group": list(groups), "specimens": list(map(len, groups.values()))}
+    words: dict[str, Sequence[Any]] = {"group": list(groups), "specimens": list(map(len, groups.values()))}
     numbers = {
         title: torch.stack([sizes[rows].nanmean() for rows in groups.values()])
         for title, sizes in _sizes(result).items()
