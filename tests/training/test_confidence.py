@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torchaam
-from torchaam.inference.search import _chosen, _Tries
+from torchaam.inference.finds import Tries, chosen
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.images import PackedImages
 from torchaam.training.predictors.logistic import logistic
@@ -142,8 +142,8 @@ def test_a_search_prefers_and_trusts_the_place_that_many_windows_reach():
     places = torch.tensor([0.0, 200, 201, 202, 201, 200, 202, 400])
     points = (torch.tensor([[0.0, 0], [50, 0], [0, 50]]) + places[:, None, None])[None]
     logit = torch.tensor([[3.0, 1, 1.5, 1, 1, 1, 1, 0]])
-    tries = _Tries(points, logit, torch.full_like(logit, 2.0), torch.full_like(logit, 50.0))
-    find = _chosen(tries, (3.0, 9.0))
+    tries = Tries(points, logit, torch.full_like(logit, 2.0), torch.full_like(logit, 50.0))
+    find = chosen(tries, (3.0, 9.0))
     assert find.points.equal(points[:, 2]) and find.odds > 0
-    alone = _chosen(_Tries(*(column[:, [0, 1, 7]] for column in tries)), (3.0, 9.0))
+    alone = chosen(Tries(*(column[:, [0, 1, 7]] for column in tries)), (3.0, 9.0))
     assert alone.points.equal(points[:, 0]) and alone.odds < 0 and (alone.spread > find.spread).all()

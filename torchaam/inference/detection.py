@@ -41,7 +41,7 @@ def candidates(
     """The likely objects of at least `min_size` pixels, as points to fit from."""
     height, width = image_size(image)
     finds, decoded, source = [], 0, image
-    patience = scanning.windows_to_fit(runner, detector, patience)
+    patience = scanning.windows_to_fit(detector, patience, runner.is_deep)
     for side, lattice in _octaves(detector, (height, width), min_size):
         if decoded != (factor := scanning.scan_factor(side)):
             decoded, array = factor, to_pixels(image, factor, runner.colour)

@@ -1,11 +1,10 @@
 """Finding the one object of each image, with no box: scan, fit the best windows, keep the most confident."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,47 +15,29 @@ from torchaam.data.images import image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.inference import scanning
 from torchaam.inference.arguments import Request
+from torchaam.inference.finds import (
+    DEEP_SUPPORT,
+    FEW,
+    MANY,
+    SUPPORT,
+    Find,
+    Tries,
+    chosen,
+    guesses,
+    is_doubtful,
+    lying_apart,
+    reconsidered,
+    tries_of,
+)
 from torchaam.inference.fitting import fit_objects
-from torchaam.model.cascade import Cascade, Result
-from torchaam.model.confidence import least_error
-from torchaam.model.deep.encoder import MARGIN
+from torchaam.model.cascade import Result
 from torchaam.model.detector import Detector, Lattice
 from torchaam.ops.devices import rows_that_fit, upload
 from torchaam.ops.images import Images
-from torchaam.ops.similarity import enlarge, scale_of
+from torchaam.ops.similarity import enlarge
 from torchaam.ops.threads import parallel, spans
 
 _AT_ONCE = 32  # images
-_FEW, _MANY = 8, 32  # windows fitted after a scan of the likely sizes, and of all
-_SHORTLIST = 12  # times so many of the best windows are searched for ones that lie apart
-_SURE = 4.0  # log odds above which the likely sizes are enough
-# What a search knows beyond one fit, in log odds. All are tuned by cross-validation on the benchmark sets.
-_USUAL_SURPRISE, _MOST_SURPRISE = 2.0, 6.0  # a pose counts against a fit from the first up to the second
-_AGREEING = 0.12  # object sizes; fits that end closer than this support each other
-_RANK_PER_SUPPORT, _ODDS_PER_SUPPORT = 2.0, 3.0  # per log of their number: in choosing, and in the confidence
-# The number that counts neither for a fit nor against it, and the most that counts. A deep fit reaches so far
-# that even a poor likeness draws every window.
-_SUPPORT, _DEEP_SUPPORT = (5.5, math.inf), (2.0, 2.0)
-_HEAT = 1.5  # log odds by which another window's fit must be worse to be e times less likely the object
-
-
-class _Tries(NamedTuple):
-    """The fits from W windows in each of N images."""
-
-    points: Tensor  # (N, W, P, 2)
-    logit: Tensor  # (N, W)
-    surprise: Tensor  # (N, W), of the pose
-    sizes: Tensor  # (N, W)
-
-
-class _Find(NamedTuple):
-    """The best of each image's tries."""
-
-    points: Tensor  # (N, P, 2)
-    logit: Tensor  # (N,)
-    size: Tensor  # (N,)
-    odds: Tensor  # (N,): the log odds that the search adds to the fit's own
-    spread: Tensor  # (N, P): how far each landmark lies from the other tries', weighted by their odds
 
 
 def fit_found(
@@ -75,17 +56,7 @@ def fit_found(
         pinned = None if request.pinned is None else request.pinned[rows]
         result, problems = fit_objects(runner, Request(images, None, points, pinned))
         spread = find.spread * upload(scales, runner.device)
-        yield _reconsidered(runner.cascade, result, find.odds, spread), problems
-
-
-def _reconsidered(cascade: Cascade, result: Result, odds: Tensor, spread: Tensor) -> Result:  # (N,), (N, P)
-    """The fits with the search's log `odds` added to theirs. One that is not ok may belong at another try."""
-    logit, sizes = result.logit + odds, scale_of(cascade.shape.pose(result.points))[:, None]
-    least = torch.maximum(sizes * least_error(logit), spread)
-    error = torch.maximum(result.expected_error, torch.where(logit[:, None] < 0, least, 0.0))
-    doubt = torch.maximum(odds, logit).clamp(max=0)  # what the search takes off a fit that is then not ok
-    likelihood = (result.likelihood.logit() + doubt[:, None]).sigmoid()
-    return Result(result.steps, logit, error, likelihood)
+        yield reconsidered(runner.cascade, result, find.odds, spread), problems
 
 
 def _overview(colour: bool, image: Any) -> tuple[np.ndarray, int]:
@@ -97,48 +68,29 @@ def _overview(colour: bool, image: Any) -> tuple[np.ndarray, int]:
         return np.zeros((32, 32), np.uint8), 0
 
 
-def _best(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> _Find:
+def _best(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> Find:
     alike = defaultdict(list)
     for row, array in enumerate(arrays):
         alike[scanning.extent_of(array.shape)].append(row)
     finds = [_best_of_alike(runner, detector, [arrays[row] for row in rows]) for rows in alike.values()]
     order = upload(torch.tensor([row for rows in alike.values() for row in rows]).argsort(), runner.device)
-    return _Find(*(torch.cat(column)[order] for column in zip(*finds)))
+    return Find(*(torch.cat(column)[order] for column in zip(*finds)))
 
 
-def _best_of_alike(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> _Find:
+def _best_of_alike(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> Find:
     """For images of one extent. All sizes are scanned only where the likely ones leave doubt."""
     likely, largest = detector.sizes.tolist()
-    tries = _try_windows(runner, detector, arrays, (likely, largest), _FEW, guess=True)
-    find = _chosen(tries, None)
-    # A fit that ends outside the scanned sizes came from a poor start, however good it looks.
-    sizes = find.size.cpu() / scanning.sides_of(arrays).amax(1)
-    is_unsure = (find.logit + find.odds).cpu() < _SURE
-    doubtful = (is_unsure | (sizes < likely) | (sizes > largest)).nonzero()[:, 0]
+    tries = _try_windows(runner, detector, arrays, (likely, largest), FEW, guess=True)
+    find = chosen(tries, None)
+    sides = upload(scanning.sides_of(arrays), runner.device)
+    doubtful = is_doubtful(detector, find, sides).cpu().nonzero()[:, 0]
     if len(doubtful):
         rest, wider = [arrays[row] for row in doubtful.tolist()], scanning.all_sizes(detector)
-        more = _try_windows(runner, detector, rest, wider, _MANY, guess=not runner.is_deep)
-        tries = _Tries(*(torch.cat([old[doubtful], new], 1) for old, new in zip(tries, more)))
-        for column, new in zip(find, _chosen(tries, _DEEP_SUPPORT if runner.is_deep else _SUPPORT)):
+        more = _try_windows(runner, detector, rest, wider, MANY, guess=not runner.is_deep)
+        tries = Tries(*(torch.cat([old[doubtful], new], 1) for old, new in zip(tries, more)))
+        for column, new in zip(find, chosen(tries, DEEP_SUPPORT if runner.is_deep else SUPPORT)):
             column[doubtful] = new
     return find
-
-
-def _chosen(tries: _Tries, expected: tuple[float, float] | None) -> _Find:
-    """A real object draws fits from many windows to one place, and a chance likeness seldom does.
-
-    That support counts in the find's odds only where `expected` gives its usual and its greatest value.
-    """
-    flat, reach = tries.points.flatten(2), _AGREEING * tries.sizes * tries.points.shape[2] ** 0.5
-    support = (torch.cdist(flat, flat) < reach[..., None]).sum(2).clamp(min=1).float()
-    ranks = (tries.logit - tries.surprise + _RANK_PER_SUPPORT * support.log()).nan_to_num(-1e6)
-    best = torch.arange(len(ranks), device=ranks.device), ranks.argmax(1)
-    odds = _USUAL_SURPRISE - tries.surprise[best].clamp(max=_MOST_SURPRISE)
-    if expected is not None:
-        odds += _ODDS_PER_SUPPORT * (support[best].clamp(max=expected[1]) / expected[0]).log()
-    gaps = (tries.points - tries.points[best][:, None]).norm(dim=3).nan_to_num()
-    spread = ((ranks / _HEAT).softmax(1)[..., None] * gaps).sum(1)
-    return _Find(tries.points[best], tries.logit[best], tries.sizes[best], odds, spread)
 
 
 def _try_windows(
@@ -147,10 +99,10 @@ def _try_windows(
     arrays: Sequence[np.ndarray],  # of one extent
     sizes: tuple[float, float],
     count: int,  # about so many in each image
-    guess: bool,  # whether to start from `_guesses` too
-) -> _Tries:
+    guess: bool,  # whether to start from `guesses` too
+) -> Tries:
     images, sides = runner.pack(arrays), scanning.sides_of(arrays)
-    count = scanning.windows_to_fit(runner, detector, count)
+    count = scanning.windows_to_fit(detector, count, runner.is_deep)
     smallest = scanning.scanned_size(max(sizes[0], scanning.SMALLEST / sides.max().item()))
     lattice = detector.lattice(scanning.extent_of(arrays[0].shape), smallest, sizes[1])
     sides = upload(sides, runner.device)
@@ -158,12 +110,8 @@ def _try_windows(
     poses = torch.cat(
         [best_windows(detector, images.select(at), sides[at], lattice, count) for at in batches]
     )
-    poses = torch.cat([poses, *_guesses(detector, sides, runner.is_deep)], 1) if guess else poses
-    found = scanning.fit_windows(runner, images, poses)
-    ends = runner.cascade.shape.pose(found.points)
-    surprise = detector.surprise(ends, sides[:, None].expand(-1, poses.shape[1], -1).flatten(0, 1))
-    columns = found.points, found.logit, surprise, scale_of(ends)
-    return _Tries(*(column.unflatten(0, poses.shape[:2]) for column in columns))
+    poses = torch.cat([poses, *guesses(detector, sides, runner.is_deep)], 1) if guess else poses
+    return tries_of(runner.cascade, detector, scanning.fit_windows(runner, images, poses), sides)
 
 
 def best_windows(
@@ -174,18 +122,4 @@ def best_windows(
     count: int,
 ) -> Tensor:
     """(N, count, 4) poses of the best windows that lie apart."""
-    scores, poses = detector(images, lattice, sides.amax(1), torch.zeros_like(sides))
-    scores = torch.where(scanning.is_possible(poses, sides), scores, -1e6)
-    scores, order = scores.topk(min(_SHORTLIST * count, scores.shape[1]))
-    poses = poses.take_along_dim(order[..., None], 1)
-    repeated = scanning.is_near(poses, poses).triu(1).any(1)
-    order = (scores - 1e3 * repeated).topk(min(count, scores.shape[1])).indices
-    return poses.take_along_dim(order[..., None], 1)
-
-
-def _guesses(detector: Detector, sides: Tensor, is_deep: bool) -> Iterator[Tensor]:  # (N, 2) -> (N, 1, 4)
-    """The usual pose; and for a deep model, which looks everywhere in its crop, the whole image."""
-    yield (detector.usual * torch.cat([sides.amax(1, keepdim=True).expand(-1, 2), sides], 1))[:, None]
-    if is_deep:
-        size = sides.square().mean(1, keepdim=True).sqrt() / MARGIN
-        yield torch.cat([size, 0 * size, (sides - 1) / 2], 1)[:, None]
+    return lying_apart(*scanning.scan(detector, images, sides, lattice), count)

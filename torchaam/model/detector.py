@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 import torch
@@ -31,6 +32,14 @@ class Lattice(NamedTuple):
     poses: Tensor  # (W, 4)
 
 
+class Layout(NamedTuple):
+    """How a window's tiles lie."""
+
+    lengths: tuple[float, ...]  # x and y of the first tile's centre, of the pitch, and of a tile's sides
+    columns: int
+    rows: int
+
+
 class Detector(Part):
     tiles: FeatureExtractor  # row by row, each normalised alone
     columns: int
@@ -49,10 +58,20 @@ class Detector(Part):
         angles: tuple[float, ...] | None = None,
     ) -> Lattice:
         """The windows in an area of width and height `extent`, for objects of these sizes and angles."""
+        levels = self.levels(smallest, largest, angles)
+        return _lattice(self.layout(), levels, extent, self.weights.device)
+
+    def layout(self) -> Layout:
         tiles: Any = self.tiles.sampler
-        layout = tuple(torch.cat([tiles.centres[0], self.pitch, tiles.sides]).tolist())
-        rows, angles = tiles.count // self.columns, angles or tuple(self.angles.tolist())
-        return _lattice(layout, self.columns, rows, angles, extent, smallest, largest, self.weights.device)
+        lengths = tuple(torch.cat([tiles.centres[0], self.pitch, tiles.sides]).tolist())
+        return Layout(lengths, self.columns, tiles.count // self.columns)
+
+    def levels(
+        self, smallest: float, largest: float, angles: tuple[float, ...] | None = None
+    ) -> tuple[tuple[float, float], ...]:
+        """Each size and angle that a scan has windows of."""
+        steps = range(1 + max(0, math.ceil(math.log(largest / smallest, SIZE_STEP))))
+        return tuple(product([smallest * SIZE_STEP**step for step in steps], angles or self.angles.tolist()))
 
     def surprise(self, poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) -> (N,)
         """The log odds against an object with this pose in an image of this width and height.
@@ -91,46 +110,39 @@ class Detector(Part):
         return scores.unflatten(1, lattice.windows.shape).sum(1), poses
 
 
+def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -> Lattice:  # (), (), (2,)
+    """The windows of one size and angle, in an area of width and height `extent`."""
+    first_tile, pitch, sides = torch.tensor(layout.lengths).view(3, 2)
+    corners = torch.tensor([[0, 0], [1, 0], [0, 1], [1, 1]]) * extent
+    tiles = 2 * _steps(layout.columns, layout.rows)  # windows lie half a tile apart
+    pose, span = size * rotation(angle), turn(corners, rotation(-angle) / size)
+    counts = ((span.amax(0) - span.amin(0)) / (pitch / 2)).long() + 1
+    origin = span.mean(0) - (counts - 1) * pitch / 4
+    across, down = counts + tiles[-1]
+    centres = turn(origin + first_tile + _steps(across.item(), down.item()) * pitch / 2, pose)
+    axes = turn(sides * torch.eye(2), pose).expand(centres.shape[0], 2, 2)
+    steps = _steps(*counts.tolist())
+    places = turn(origin + steps * pitch / 2, pose)
+    inside = ((places >= 0) & (places <= extent)).all(1).nonzero()[:, 0]
+    under = steps[inside] + tiles[:, None]
+    windows = (under[..., 1] * across + under[..., 0]) * len(tiles) + torch.arange(len(tiles))[:, None]
+    poses = torch.cat([pose.expand(inside.shape[0], 2), places[inside]], 1)
+    return Lattice(torch.cat([centres[:, None], axes], 1), windows, poses)
+
+
 @lru_cache(maxsize=8)
 def _lattice(
-    layout: tuple[float, ...],
-    columns: int,
-    rows: int,
-    angles: tuple[float, ...],
-    extent: tuple[float, float],
-    smallest: float,
-    largest: float,
-    device: torch.device,
+    layout: Layout, levels: tuple[tuple[float, float], ...], extent: tuple[float, float], device: torch.device
 ) -> Lattice:
-    first_tile, pitch, sides = torch.tensor(layout).view(3, 2)
-    whole = torch.tensor(extent)
-    corners = torch.tensor([[0, 0], [1, 0], [0, 1], [1, 1]]) * whole
-    tiles = 2 * _steps(columns, rows)  # windows lie half a tile apart
-    blocks, windows, poses, taken = [], [], [], 0
-    for level in range(1 + max(0, math.ceil(math.log(largest / smallest, SIZE_STEP)))):
-        size = smallest * SIZE_STEP**level
-        for angle in torch.tensor(angles):
-            pose = size * rotation(angle)
-            span = turn(corners, rotation(-angle) / size)
-            counts = ((span.amax(0) - span.amin(0)) / (pitch / 2)).long() + 1
-            origin = span.mean(0) - (counts - 1) * pitch / 4
-            across, down = (counts + tiles[-1]).tolist()
-            centres = turn(origin + first_tile + _steps(across, down) * pitch / 2, pose)
-            axes = turn(sides.diag(), pose).expand(len(centres), 2, 2)
-            blocks.append(torch.cat([centres[:, None], axes], 1))
-            steps = _steps(*counts.tolist())
-            places = turn(origin + steps * pitch / 2, pose)
-            inside = ((places >= 0) & (places <= whole)).all(1)
-            under = steps[inside, None] + tiles
-            windows.append(
-                (taken + under[..., 1] * across + under[..., 0]) * len(tiles) + torch.arange(len(tiles))
-            )
-            poses.append(torch.cat([pose.expand(len(under), 2), places[inside]], 1))
-            taken += len(centres)
-    tables = torch.cat(blocks), torch.cat(windows).T.contiguous(), torch.cat(poses)
+    blocks, windows, poses = zip(
+        *(level_lattice(layout, size, angle, torch.tensor(extent)) for size, angle in torch.tensor(levels))
+    )
+    firsts = accumulate((len(each) * layout.columns * layout.rows for each in blocks), initial=0)
+    tables = torch.cat(blocks), torch.cat([*map(torch.add, windows, firsts)], 1), torch.cat(poses)
     return Lattice(*(upload(table, device) for table in tables))
 
 
-def _steps(across: int, down: int) -> Tensor:
+def _steps(across: Any, down: Any) -> Tensor:
     """(down × across, 2) whole x and y, row by row."""
-    return torch.cartesian_prod(torch.arange(down), torch.arange(across)).flip(1)
+    x, y = torch.arange(across), torch.arange(down)
+    return torch.stack([x.expand(down, -1), y[:, None].expand(-1, across)], 2).flatten(0, 1)
