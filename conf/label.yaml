@@ -10,6 +10,7 @@ images: null  # a file, a folder with its subfolders, a glob or a video; with no
 labels: null  # the COCO file that the accepted labels are kept in; by default NAME-labels.json, after the images
 checkpoint: null  # a model that suggests until the labels have taught a better one
 predictions: null  # the folder of a run of predict or track, to review its least confident images first
+mm_per_pixel: null  # a number, a CSV of image,mm_per_pixel, or a .tps file; by default the run's or a DICOM's
 frames: 1000  # how many of a video's frames are offered, evenly spread
 open: true  # open the browser; false only prints the address
 port: null  # by default a free one

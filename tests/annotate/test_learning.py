@@ -71,6 +71,7 @@ def test_export_writes_the_model_and_every_format(taught, tmp_path):
     project, pin = session.project, truth["9.png"][2] + 7
     project.save("8.png", [], skipped=True)
     project.save("9.png", [replace(Shape.of_labels((2,), [pin]), accepted=False)], scale=0.5)
+    project.give_spacings({"0.png": (0.2, 0.1)})
     session.export(tmp_path, [*WRITE_FORMATS, "deeplabcut"], measures=True)
     session.learner.wait(300)
     outcome = session.learner.export
@@ -85,6 +86,9 @@ def test_export_writes_the_model_and_every_format(taught, tmp_path):
     drafted = rows["9.png"]
     assert float(drafted["x2"]) == pytest.approx(pin[0]) and drafted["accepted"] == "0"
     assert float(drafted["centroid_size_mm"]) == pytest.approx(float(drafted["centroid_size"]) / 2)
+    true_shape = truth["0.png"] * (0.2, 0.1)
+    size = np.linalg.norm(true_shape - true_shape.mean(0))
+    assert float(rows["0.png"]["centroid_size_mm"]) == pytest.approx(size, rel=1e-4)
     table = np.genfromtxt(tmp_path / "predictions.deeplabcut.csv", delimiter=",", skip_header=3)
     assert table[9, 7:10] == pytest.approx([*pin, 1]) and np.isnan(table[8, 1])
     assert torchaam.AAM.load(tmp_path / "model.safetensors").lines == [[0, 1]]

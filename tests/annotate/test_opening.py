@@ -14,7 +14,8 @@ from tests.data import other_tools
 from torchaam.annotate.opening import open_project
 from torchaam.annotate.project.frames import frame_numbers
 from torchaam.annotate.project.predictions import read_predictions
-from torchaam.annotate.project.shape import DOUBTFUL, MARK, XY
+from torchaam.annotate.project.shape import DOUBTFUL, ERROR, MARK, XY
+from torchaam.annotate.results.order import Order
 from torchaam.annotate.session import Session
 from torchaam.cli.main import main
 from torchaam.data.writing import WRITE_FORMATS
@@ -113,6 +114,7 @@ def test_the_curves_of_a_tps_file_become_curves(data):
         (["images=images", "checkpoint=none.safetensors"], "none.safetensors"),
         (["images=images", "predictions=images"], "neither the folder of a run"),
         (["images=images", "model.rotaton=3"], "rotation"),
+        (["images=images", "mm_per_pixel=0"], "above 0"),
     ],
 )
 def test_bad_settings_are_named_and_leave_nothing_behind(data, label, capsys, settings, words):
@@ -141,6 +143,22 @@ def test_predictions_are_suggestions_and_the_least_confident_comes_first(data, n
         (shape,) = session.shapes("1.png")
     np.testing.assert_allclose(shape.table[:, XY], data.points[1], atol=1e-3)
     assert (shape.table[:, MARK] == DOUBTFUL).all() and labels_in("own.json") == {}
+
+
+def test_a_review_keeps_the_runs_scale_and_reads_columns_by_name(data, label, tmp_path):
+    titles = "a_x,a_y,b_x,b_y,c_x,c_y,confidence,expected_error_b,likelihood_a,mm_per_pixel"
+    rows = [f"images/{number}.png,9,9,50,9,30,50,0.9,2.5,0.25,0.{number + 1}" for number in range(2)]
+    Path("predictions.csv").write_text("\n".join([f"image,{titles}", *rows]))
+    predictions = read_predictions(Path("predictions.csv"))
+    assert (predictions[0].table[1, ERROR], predictions[0].likelihood[0]) == (2.5, 0.25)
+    with Session(open_project("own.json", "images"), predictions=predictions) as session:
+        session.project.accept("0.png", session.shapes("0.png")[0].table[:, XY])
+        items = Order.of(session.project, tmp_path, [], True, False, {}).items
+    assert [item.spacing for item in items] == [(0.1, 0.1), (0.2, 0.2), None, None]
+    assert label("labels=own.json") == 0 and torchaam.load_dataset("own.json").scale == pytest.approx(0.1)
+    assert (
+        label("labels=own.json", "mm_per_pixel=0.5") == 0 and torchaam.load_dataset("own.json").scale == 0.5
+    )
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,13 @@ def test_a_dicoms_unequal_spacing_reaches_every_command(predict, track, evaluate
     np.testing.assert_allclose(in_python["eyes_mm"], column(rows_of("out"), "eyes_mm"), rtol=1e-3)
 
 
+def test_convert_measures_labels(folder, capsys):
+    given = "convert", f"data.path={folder}", "measurements=m.yaml", "mm_per_pixel=3"
+    assert main([*given, "format=csv", "out=out/predictions.csv"]) == 0
+    assert_measured(rows_of("out"), 3)
+    assert main([*given, "format=tps"]) == 2 and "needs format=csv" in capsys.readouterr().err
+
+
 def test_names_stay_text_and_do_not_pass_for_landmarks(predict, track, test_faces):
     names = ["=1+1", "a;@b", 'c,"d"', "likelihood_9", "x70", "z0", "visible", "confidence"]
     Path("m.yaml").write_text("".join(f"'{name}': {{angle: [0, 8, 16]}}\n" for name in names))

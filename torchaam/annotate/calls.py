@@ -79,6 +79,7 @@ class Calls:
         """What the page needs to show an image's pixels."""
         path = self._project.images.path(name)
         header, mark = read_header(path), fingerprint(path)
+        header = header._replace(spacing=self._project.given_spacing(name) or header.spacing)
         facts = {"size": header.upright, "file_scale": header.scale, "shrink": overview_shrink(path)}
         return {"name": name, "fingerprint": mark, **facts}
 

@@ -167,6 +167,7 @@ class Session:
             fits = [each for each in objects if not np.isnan(each.table[:, 0]).all()]
             self._reviewed[name] = [each.found(ids) for each in fits]
             self._predicted[name] = survey.SUGGESTED if all(each.ok for each in objects) else survey.DOUBTFUL
+        self.project.give_spacings({name: each.spacing for name, (each, *_) in found.items() if each.spacing})
 
     def _ids_for(
         self, names: list[str], lines: list[list[int]], curves: list[list[int]], source: str

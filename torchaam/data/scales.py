@@ -104,23 +104,29 @@ def in_square_pixels(points: Tensor, spacing: Tensor) -> Tensor:
     return points * (spacing / spacing[:, :1]).nan_to_num(1)[:, None]
 
 
-def _given(text: str, paths: Sequence[Path], video: Path | None) -> Tensor:
+def read_scales(text: str) -> float | list[_Row]:
+    """What `mm_per_pixel=text` says: one number, or the rows of a file that have a scale."""
     if suffix_of(text) not in _FILES:
         with suppress(ValueError):
             if _is_scale(float(text)):
-                return torch.full((len(paths), 2), float(text), dtype=torch.float64)
+                return float(text)
         raise InputError(f"mm_per_pixel={text} must be a number above 0, as 0.25, or a .csv or .tps file")
-    file, findings = Path(text).expanduser(), Findings()
+    file = Path(text).expanduser()
     rows = _tps_rows(file) if suffix_of(file) == ".tps" else _table_rows(file)
     filled = [row for row in rows if not all(map(math.isnan, row[2]))]
-    findings.problems += [
-        f"{where}: {scale:g} is not a scale in millimetres per pixel"
-        for where, _, pair in filled
-        for scale in pair
-        if not _is_scale(scale)
-    ]
+    wrong = [(where, scale) for where, _, pair in filled for scale in pair if not _is_scale(scale)]
+    Findings(
+        [f"{where}: {scale:g} is not a scale in millimetres per pixel" for where, scale in wrong]
+    ).conclude()
+    return filled
+
+
+def _given(text: str, paths: Sequence[Path], video: Path | None) -> Tensor:
+    rows, findings = read_scales(text), Findings()
+    if isinstance(rows, float):
+        return torch.full((len(paths), 2), rows, dtype=torch.float64)
     wholes = [video or image_file(path) for path in paths]
-    found = by_image(filled, [*paths, *wholes], "already has the scale {[0]:g}", findings)
+    found = by_image(rows, [*paths, *wholes], "already has the scale {[0]:g}", findings)
     findings.conclude()
     if not found:
         what = video or f"any of the images ({some(paths, 2)})"

@@ -17,7 +17,7 @@ class Entry:
     fingerprint: str  # of the file's contents
     size: tuple[int, int]  # upright height and width
     is_turned: bool = False  # by EXIF
-    file_scale: float | None = None  # millimetres per pixel, as the image file says
+    file_scale: float | None = None  # millimetres per pixel, as the image file, a run or mm_per_pixel= says
     stamp: tuple[int, ...] = ()  # the file's version when its fingerprint was last taken
     presence: Presence = "listed"
     shapes: tuple[Shape, ...] = ()

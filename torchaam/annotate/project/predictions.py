@@ -35,6 +35,7 @@ class Prediction(NamedTuple):
     likelihood: np.ndarray  # (P,)
     confidence: float
     ok: bool
+    spacing: tuple[float, float] | None = None  # millimetres per pixel, across and down
 
     def found(self, ids: tuple[int, ...]) -> Found:
         return Found(Shape(ids, self.table), self.confidence, dict(zip(ids, self.likelihood.tolist())))
@@ -56,9 +57,10 @@ def read_predictions(path: Path) -> list[Prediction]:
     if file is None:
         raise InputError(f"{path}: neither the folder of a run of predict or track, nor its {PREDICTIONS}")
     table, records, found = _table(file), plain_csv.read(file), []
-    count = max((len(record.points) for record in records), default=0)
+    names = (records[0].names if records else None) or []  # numbers, unless the run had columns=names
+    count = len(names)
     errors, likelihoods = (
-        [f"{title}_{n}" for n in range(count)] for title in ("expected_error", "likelihood")
+        [f"{title}_{name}" for name in names] for title in ("expected_error", "likelihood")
     )
     places = [column(table.header, title) for title in ("confidence", *errors, *likelihoods)]
     for record, (where, cells) in zip(records, table.rows):
@@ -70,9 +72,9 @@ def read_predictions(path: Path) -> list[Prediction]:
         image = record.image if record.image.isdecimal() else os.path.join(file.parent, record.image)
         record.points[np.isnan(record.points).any(1)] = np.nan
         rows = np.column_stack([record.points, marks, error])
-        found.append(
-            Prediction(image, rows, np.nan_to_num(likelihood, nan=confidence), confidence, record.ok)
-        )
+        spacing = (record.scale, record.scale) if record.scale > 0 else record.spacing
+        likelihood = np.nan_to_num(likelihood, nan=confidence)
+        found.append(Prediction(image, rows, likelihood, confidence, record.ok, spacing))
     if not found:
         raise InputError(f"{file}: holds no predictions")
     return found

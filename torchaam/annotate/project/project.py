@@ -18,7 +18,7 @@ from torchaam.annotate.project.labels_file import MOST_OBJECTS
 from torchaam.annotate.project.scheme import Scheme
 from torchaam.annotate.project.shape import Shape
 from torchaam.data.arrays import as_numbers
-from torchaam.data.images import read_header
+from torchaam.data.images import Header, read_header
 from torchaam.data.paths import PathLike, seen_from
 from torchaam.data.shapes import shape_problems
 from torchaam.errors import InputError
@@ -41,6 +41,7 @@ class Project:
         self.labels = Path(os.path.abspath(labels))
         self.revision = 0  # counts every change
         self.labels_revision = 0  # counts those that training must follow
+        self._spacings: dict[str, tuple[float, float]] = {}  # see `give_spacings`
         self._lock, self._keeper = threading.RLock(), Keeper(self.labels)
         try:
             self.scheme, entries, self.settings = self._keeper.load()
@@ -116,7 +117,7 @@ class Project:
         if len(shapes) >= MOST_OBJECTS:
             raise InputError(f"{name}: an image holds fewer than {MOST_OBJECTS:,} objects")
         with self._lock:
-            old = self.entries.get(name) or self.images.new_entry(self._next_id(), name)
+            old = self.entries.get(name) or self._scaled(self.images.new_entry(self._next_id(), name))
             if seen not in (None, old.fingerprint):
                 raise InputError(f"{name}: the file is no longer the image that these points were placed on")
             problems = self._problems(shapes, old.size)
@@ -148,10 +149,27 @@ class Project:
             numbers, new = count(self._next_id()), []
             for name, (shapes, scale) in labels.items():
                 if name not in self.entries:
-                    entry = self.images.new_entry(next(numbers), name)
+                    entry = self._scaled(self.images.new_entry(next(numbers), name))
                     new.append(replace(entry, shapes=tuple(shapes), scale=scale, revision=self.revision + 1))
             self._commit(new, scheme)
             return len(new)
+
+    def give_spacings(self, spacings: Mapping[str, tuple[float, float]]) -> None:
+        """By image, millimetres per pixel across and down, which count in place of what its file says."""
+        with self._lock:
+            self._spacings = self._spacings | dict(spacings)
+            changed = [
+                replace(new, revision=self.revision + 1)
+                for entry in self.entries.values()
+                if (new := self._scaled(entry)).file_scale != entry.file_scale
+            ]
+            if changed:
+                self._commit(changed, self.scheme)
+
+    def given_spacing(self, name: str) -> tuple[float, float] | None:
+        """From `give_spacings`: this time's, or one that was stored with the image's labels."""
+        stored = self.entries[name].file_scale if name in self.entries else None
+        return self._spacings.get(name) or ((stored, stored) if stored else None)
 
     def remember(self, **settings: Any) -> None:
         with self._lock:
@@ -189,6 +207,10 @@ class Project:
         return {
             places[row]: why for row, why in shape_problems(points, np.array([size] * len(places))).items()
         }
+
+    def _scaled(self, entry: Entry) -> Entry:
+        spacing = self._spacings.get(entry.name)
+        return replace(entry, file_scale=Header(entry.size, spacing=spacing).scale) if spacing else entry
 
     def _next_id(self) -> int:
         return max(self._all, default=0) + 1

@@ -24,7 +24,9 @@ class Item(NamedTuple):
 
     path: str
     frame: int  # its number in its video, or else its place among the images
-    scale: float | None  # its own, if a ruler or its labels gave one
+    spacing: (
+        tuple[float, float] | None
+    )  # millimetres per pixel, if its ruler, its labels or the user gave them
     labels: list[Shape]
     drafts: list[Shape]  # the objects in which a person has placed points
     reviewed: Sequence[Found]  # the fits of a run under review
@@ -56,7 +58,6 @@ class Order:
             labels, shapes = (entry.accepted, entry.shapes) if entry else ([], ())
             if labels or (fit_rest and not (entry and entry.skipped)):
                 drafts = [] if labels else [each for each in shapes if (each.table[:, MARK] >= PLACED).any()]
-                items.append(
-                    Item(path, frame, entry.scale if entry else None, labels, drafts, reviewed.get(name, ()))
-                )
+                spacing = (entry.scale, entry.scale) if entry and entry.scale else project.given_spacing(name)
+                items.append(Item(path, frame, spacing, labels, drafts, reviewed.get(name, ())))
         return cls(folder, formats, measures, project.scheme, items)

@@ -30,6 +30,7 @@ class Row(NamedTuple):
 
 
 def rows_of(order: Order, model: Model, progress: Callable[[str, int, int], None]) -> Iterator[Row]:
+    usual = order.scheme.scale or np.nan
     for span in spans(len(order.items), _AT_ONCE):
         progress("Fitting the other images", span.start, len(order.items))
         items = order.items[span]
@@ -43,19 +44,12 @@ def rows_of(order: Order, model: Model, progress: Callable[[str, int, int], None
         in_batch = {path: [found[row]] for row, path in enumerate(plain) if row not in batch.problems}
         for item in items:
             try:
-                spacing = _spacing(item, order.scheme)
+                spacing = item.spacing or read_header(item.path).spacing or (usual, usual)
                 objects = in_batch.get(item.path) or _objects(item, model, order.scheme)
             except InputError as error:
                 yield _row(item, Found(Shape(), 0.0, {}), order.scheme)._replace(problem=str(error))
             else:
                 yield from (_row(item, each, order.scheme, spacing) for each in objects)
-
-
-def _spacing(item: Item, scheme: Scheme) -> tuple[float, float]:
-    """The image's own ruler comes first, then its file's spacing, then the project's ruler."""
-    of_file = None if item.scale else read_header(item.path).spacing
-    scale = item.scale or scheme.scale or np.nan
-    return of_file or (scale, scale)
 
 
 def _objects(item: Item, model: Model, scheme: Scheme) -> Sequence[Found]:

@@ -13,7 +13,7 @@ from torchaam.cli.datasets import dataset_of, in_model_order
 from torchaam.cli.fitting import DETECTION_COST, SEARCH_COST, model_cost
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results import newest_model, result_folder, save_settings, scoring
-from torchaam.cli.results.measuring import measurements_of
+from torchaam.cli.results.measuring import measurements_of, with_scale
 from torchaam.cli.results.predictions import RECORD
 from torchaam.cli.results.records import checksums, replace_run
 from torchaam.cli.settings import Settings, check_number, check_word, compose_settings
@@ -41,7 +41,7 @@ def run(settings: Settings) -> int:
         settings.checkpoint = settings.checkpoint or str(newest_model())
         aam = AAM.load(settings.checkpoint, own_device(settings.device))
         measurements = measurements_of(settings, aam.names)
-        data = scoring.with_scale(settings, in_model_order(dataset_of(settings.data), aam, settings))
+        data = with_scale(settings, in_model_order(dataset_of(settings.data), aam, settings))
         scoring.check_measure(settings, data)
         settings.start = start = scoring.start_of(settings, data)
         measure_learning = _learning(settings, aam) if settings.learning_curve else None

@@ -20,6 +20,7 @@ from torchaam.cli.datasets import loading_options
 from torchaam.cli.results import RUNS, fresh_folder
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.paths import common_folder
+from torchaam.data.scales import dicom_spacings, read_scales, spacings
 from torchaam.errors import InputError
 from torchaam.extras import require_extra
 from torchaam.ops.devices import resolve_device
@@ -37,9 +38,13 @@ def run(settings: Settings) -> int:
     device, out = str(resolve_device(str(settings.device))), Path(settings.out or RUNS).absolute()
     if settings.checkpoint:
         os.stat(settings.checkpoint)
+    if settings.mm_per_pixel is not None:
+        read_scales(str(settings.mm_per_pixel))
     predictions = _predictions(settings)
     setup = Setup(settings.model, settings.checkpoint, device, settings.threads)
     with _project(settings, predictions, out) as project, Session(project, setup, predictions) as session:
+        if settings.mm_per_pixel is not None:
+            _give_scales(settings.mm_per_pixel, project)
         server = Server(session, lambda: fresh_folder("label", out), settings.port)
         for note in project.notes:
             say(note)
@@ -54,6 +59,13 @@ def run(settings: Settings) -> int:
             server.run()
         torch.set_num_threads(threads)
     return 0
+
+
+def _give_scales(mm_per_pixel: object, project: Project) -> None:
+    paths = list(map(Path, project.images.paths.values()))
+    given = spacings(mm_per_pixel, paths, dicom_spacings(paths))
+    pairs = zip(project.images.names, [] if given is None else given.tolist())
+    project.give_spacings({name: (across, down) for name, (across, down) in pairs if across > 0})
 
 
 def _predictions(settings: Settings) -> list[Prediction]:

@@ -6,8 +6,8 @@ from collections import Counter
 from torchaam.cli.console import progress_bar, say
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.results import result_folder, save_settings
+from torchaam.cli.results.measuring import with_scale
 from torchaam.cli.results.predictions import PREDICTIONS
-from torchaam.cli.results.scoring import with_scale
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.paths import relative_names, some
 from torchaam.evaluation.procrustes.analysis import procrustes

@@ -6,9 +6,9 @@ from torchaam.cli.console import is_first, progress_bar, say
 from torchaam.cli.datasets import dataset_of
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import MODEL, result_folder, save_settings
-from torchaam.cli.results.measuring import measurements_of
+from torchaam.cli.results.measuring import measurements_of, with_scale
 from torchaam.cli.results.records import checksums, remove_run, write_record
-from torchaam.cli.results.scoring import check_measure, start_of, with_scale, write_scores
+from torchaam.cli.results.scoring import check_measure, start_of, write_scores
 from torchaam.cli.settings import Settings
 from torchaam.data.dataset import Dataset
 from torchaam.errors import InputError

@@ -1,4 +1,4 @@
-"""What `mm_per_pixel=` and `measurements=` add to a table of predictions."""
+"""What `mm_per_pixel=` and `measurements=` add to the results of a command."""
 
 import zlib
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from typing import Any
 from torch import Tensor
 
 from torchaam.cli.settings import Settings
-from torchaam.data.scales import scale_columns
+from torchaam.data.dataset import Dataset
+from torchaam.data.scales import scale_columns, spacings, with_spacing
 from torchaam.errors import InputError
 from torchaam.evaluation.measurements import Fitted, Measurements
-from torchaam.inference.aam import AAM
+from torchaam.model.trained import TrainedModel
 
 _TAKEN = "centroid_size", "error"  # with a unit, these are titles of the commands' own columns
 
@@ -28,13 +29,18 @@ def measurements_of(settings: Settings, names: Sequence[str]) -> Measurements | 
     return measurements
 
 
+def with_scale(settings: Settings, data: Dataset) -> Dataset:
+    spacing = spacings(settings.mm_per_pixel, data.paths, data.pixel_size)
+    return data if spacing is None else with_spacing(data, spacing)
+
+
 @dataclass
 class Measuring:
     """For the M images of a run."""
 
     SETTINGS = "mm_per_pixel", "measurements"  # `identity` stands for them
 
-    aam: AAM
+    aam: TrainedModel
     spacing: Tensor | None  # (M, 2) millimetres per pixel
     measurements: Measurements | None
 

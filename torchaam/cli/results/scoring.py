@@ -10,7 +10,7 @@ from torchaam.cli.results.predictions import LIKELIHOOD, PREDICTIONS, csv_text, 
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.dataset import Dataset
 from torchaam.data.paths import relative_names
-from torchaam.data.scales import scale_columns, spacings, with_spacing
+from torchaam.data.scales import scale_columns
 from torchaam.data.writing import image_folder
 from torchaam.evaluation.fits import Fits
 from torchaam.evaluation.learning import LearningCurve
@@ -27,11 +27,6 @@ def check_measure(settings: Settings, data: Dataset) -> None:
     check_number("threshold", settings.threshold or 0, 1e-3, 1e4)
     first = data.subset([0])
     score(first.points, first, settings.normalise, settings.threshold)
-
-
-def with_scale(settings: Settings, data: Dataset) -> Dataset:
-    spacing = spacings(settings.mm_per_pixel, data.paths, data.pixel_size)
-    return data if spacing is None else with_spacing(data, spacing)
 
 
 def start_of(settings: Settings, data: Dataset) -> str:
