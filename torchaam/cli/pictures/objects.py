@@ -23,7 +23,7 @@ from torchaam.data.images import find_images
 from torchaam.data.loading.groups import find_groups
 from torchaam.data.matching import match_names
 from torchaam.data.paths import relative_names, some
-from torchaam.data.scales import dicom_scales
+from torchaam.data.scales import dicom_spacings, with_spacing
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
 from torchaam.model.confidence import OK
@@ -92,16 +92,15 @@ def _fitted(settings: Settings, aam: AAM, folder: Path) -> Objects:
     if not kept.any():
         raise InputError("\n  ".join(["no image has a fit that can be used", *problems[:20]]))
     owners = rows.image[kept].tolist()
-    scale = torch.from_numpy(dicom_scales([paths[image] for image in owners]))
     data = Dataset(
         [paths[image] for image in owners],
         rows.points[kept],
         aam.names,
-        scale=None if scale.isnan().all() else scale,
         groups=groups and [groups[image] for image in owners],
         lines=aam.lines,
         curves=aam.curves,
     )
+    data = with_spacing(data, dicom_spacings(data.paths))
     own: dict[int, list[int]] = {}
     for row, image in enumerate(owners):
         own.setdefault(image, []).append(row)
