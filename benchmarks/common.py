@@ -29,6 +29,7 @@ SETS = list(MEASURES)
 HARD_SETS = ["faces", "ceph", "trilobites", "treadmill"]
 MEASURES |= {"faces": [36, 45], "trilobites": "diagonal", "treadmill": "diagonal"}
 CEPH_MM_PER_PIXEL = 0.2
+CLOCK = time.process_time if os.environ.get("TORCHAAM_CLOCK") == "cpu" else time.perf_counter
 
 
 def root() -> Path:
@@ -97,8 +98,8 @@ def fit_dlib(predictor: Any, images: Sequence[np.ndarray], boxes: Tensor) -> Ten
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    start = CLOCK()
+    return work(), CLOCK() - start
 
 
 def fastest(*works: Callable[[], Any], passes: int = 7) -> list[float]:

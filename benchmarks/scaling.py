@@ -1,150 +1,161 @@
-"""Time and memory of the calls and the commands, on few, many and large images and on 5 to 500 landmarks."""
+"""Every command and Python call, at its usual size and at ten times that, on generated inputs.
+
+With TORCHAAM_DATA, `track` is also timed on its two videos. On a busy machine, set TORCHAAM_CLOCK=cpu.
+"""
 
 import argparse
+import json
+import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
+from contextlib import chdir
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-import torch
-from common import fastest, header, row, timed
-from PIL import Image
+from common import CLOCK, header, root, row, timed, training_set
+from interfaces import Row, inputs
+from interfaces.calls import CALLS
+from interfaces.commands import COMMANDS, decoding_video
 
 import torchaam
-from torchaam import AAM, Dataset
-from torchaam.data.images import read_image
-from torchaam.data.writing import write_dataset
-from torchaam.ops.boxes import tight_boxes
-from torchaam.ops.threads import parallel, spans
+from torchaam.extras import has_extra
 
-# Run from a small process of its own: a child's peak memory starts from its parent's.
-_MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+TIMES = 10
+# Runs several command lines in one process, as `torchaam` does, so that only the first pays for start-up.
+_CHILD = f"""
+import gc, json, sys, time
+start, seconds = time.{CLOCK.__name__}(), []
+gc.set_threshold(200_000)
+from torchaam.cli.main import main
+for number, line in enumerate(sys.argv[1:]):
+    assert main([*line.split(), "out=out/" + str(number)]) == 0, line
+    seconds.append(time.{CLOCK.__name__}() - start - sum(seconds))
+print(json.dumps(seconds))
+"""
+# A child's peak memory starts from its parent's, so a small process stands between.
+_PARENT = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
 
-def python(*arguments: str) -> tuple[float, float]:
-    """Seconds and peak gigabytes of a process."""
-    line = [sys.executable, "-c", _MEASURE, sys.executable, *arguments]
-    peak, seconds = timed(lambda: int(subprocess.check_output(line)))
-    return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6)
+class Runs(NamedTuple):
+    seconds: list[float]
+    gigabytes: float  # at the peak of all
 
 
-def command(name: str, passes: int = 1, **settings: object) -> tuple[float, float]:
-    overrides = [f"{key.replace('_', '.')}={value}" for key, value in settings.items()]
-    return min(
-        python("-m", "torchaam", name, *overrides, "overwrite=true", "device=cpu") for _ in range(passes)
-    )
+def run(*lines: str, checkout: Path = Path(torchaam.__file__).parents[1]) -> Runs:
+    shutil.rmtree("out", ignore_errors=True)
+    words = [sys.executable, "-c", _PARENT, sys.executable, "-c", _CHILD, *lines]
+    environment = os.environ | {"PYTHONPATH": str(checkout), "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(words, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    seconds, peak = done.stdout.splitlines()[-2:]
+    return Runs(json.loads(seconds), int(peak) / (1e9 if sys.platform == "darwin" else 1e6))
 
 
-def write_set(folder: Path, faces: Dataset, count: int, size: tuple[int, int], zoom: float) -> Dataset:
-    """`count` JPEGs with .pts files and boxes.csv. Beyond the faces at hand, they link to earlier ones."""
-    folder.mkdir()
-    paths, rows = [folder / f"{index:05}.jpg" for index in range(count)], torch.arange(count) % len(faces)
-    for index, path in enumerate(paths):
-        if index >= len(faces):
-            os.link(paths[index % len(faces)], path)
-            continue
-        canvas, side = Image.effect_noise(size, 8), round(192 * zoom)
-        canvas.paste(Image.fromarray(faces.images[index]).resize((side, side)))
-        (canvas.convert("RGB") if zoom > 2 else canvas).save(path, quality=90)
-    data = Dataset(paths, faces.points[rows] * zoom + (zoom - 1) / 2, faces.names, faces.boxes[rows] * zoom)
-    write_dataset(replace(data, names=[str(index) for index in range(68)]), folder, "pts")
-    lines = [",".join([path.name, *map(str, box)]) for path, box in zip(paths, data.boxes.tolist())]
-    (folder / "boxes.csv").write_text("\n".join(["image,left,top,right,bottom", *lines]))
-    return data
+def cells(each: Row, usual: float, large: float) -> list[str]:
+    over = f"{large / timed(each.decoding(TIMES * each.usual))[1]:.1f}" if each.decoding else ""
+    return [
+        each.title,
+        f"{each.usual:,} {each.unit}",
+        f"{usual:.3g}",
+        f"{large:.3g}",
+        f"{large / usual:.1f}",
+        over,
+    ]
 
 
-def commands(root: Path, faces: Dataset, aam: AAM) -> None:
-    model, out = root / "model.safetensors", root / "out"
-    aam.save(model)
-    header(
-        "images",
-        "`train`",
-        "`evaluate`",
-        "`predict`",
-        "`predict`, no boxes",
-        "`predict` over decoding plus fit",
-    )
-    start_up = 0.0
-    for count, size, zoom in [
-        *((n, (384, 288), 1.5) for n in (1, 100, 1000, 10_000)),
-        (200, (6000, 4000), 20),
-    ]:
-        folder = root / f"{count}"
-        data = write_set(folder, faces.subset(range(20)) if zoom > 2 else faces, count, size, zoom)
-        boxes = folder / "boxes.csv"
-        runs = [
-            command("train", data_path=folder, out=out) if count > 1 else None,
-            command("evaluate", checkpoint=model, data_path=folder, data_boxes=boxes, out=out),
-            command("predict", 3, checkpoint=model, images=folder, boxes=boxes, out=out),
-            command("predict", checkpoint=model, images=folder, out=out),
-        ]
-        start_up = start_up or runs[2][0]
-        ratio = (
-            f"{(runs[2][0] - start_up) / decode_and_fit(aam, data):.2f}×" if count > 1000 or zoom > 2 else ""
+_TITLES = "Usual size", "s", "At ten times, s", "Growth", "Over decoding"
+
+
+def commands(rows: list[Row]) -> None:
+    header("Command", *_TITLES, "Start-up, s", "Peak GB")
+    for each in rows:
+        runs = run(*map(each.prepare, (each.least, each.usual, TIMES * each.usual)))
+        row(*cells(each, *runs.seconds[1:]), f"{runs.seconds[0]:.1f}", f"{runs.gigabytes:.2f}")
+
+
+def calls(rows: list[Row]) -> None:
+    header("Call", *_TITLES)
+    for each in rows:
+        os.makedirs("out", exist_ok=True)
+        _, usual, large = (timed(each.prepare(n))[1] for n in (each.least, each.usual, TIMES * each.usual))
+        row(*cells(each, usual, large))
+        shutil.rmtree("out")
+
+
+def without_start_up(small: str, whole: str, **options: Path) -> float:
+    """The seconds that `whole` takes beyond `small`, the same command on one image or frame."""
+    _, least, seconds = run(small, small, whole, **options).seconds
+    return seconds - least
+
+
+def real_videos() -> None:
+    import av
+
+    def bare(path: Path) -> None:
+        with av.open(path) as container:
+            for _ in container.decode(video=0):
+                pass
+
+    header("Video", "`track`, s", "`read_frames`, s", "Ratio", "The codec alone, s", "Ratio")
+    for name in "openfield", "treadmill":
+        video, model = root() / name / "video.mp4", Path(f"{name}.safetensors")
+        if not model.exists():
+            torchaam.train(training_set(name), device="cpu").save(model)
+        with torchaam.video_encoder("first.mp4", 25) as append:
+            append(next(torchaam.read_frames(video)).image)
+        seconds = without_start_up(
+            *(f"track checkpoint={model} video={each}" for each in ("first.mp4", video))
         )
-        cells = [f"{run[0]:.1f} s, {run[1]:.2f} GB" if run else "" for run in runs]
-        row(f"{count:,} of {size[0]}×{size[1]}", *cells, ratio)
-    header("start-up", "s")
-    for title, arguments in {
-        "`import torch`": ("-c", "import torch"),
-        "`torchaam --help`": ("-m", "torchaam", "--help"),
-    }.items():
-        row(title, f"{min(python(*arguments)[0] for _ in range(3)):.2f}")
-    row("`predict` on one image", f"{start_up:.2f}")
+        floors = timed(decoding_video(video))[1], timed(lambda: bare(video))[1]
+        row(name, f"{seconds:.2f}", *(f"{each:.2f}" for floor in floors for each in (floor, seconds / floor)))
 
 
-def decode_and_fit(aam: AAM, data: Dataset) -> float:
-    """Seconds to decode the whole images on all threads, plus those to fit them in batches."""
-    seconds = 0.0
-    for rows in spans(len(data), 1000 if len(data) > 1000 else 20):
-        paths = data.paths[rows]
-        work = lambda part: [read_image(path) for path in paths[part]]  # noqa: E731
-        parts, decoding = timed(lambda: list(parallel(work, spans(len(paths), len(paths) // 20))))
-        images = [image for part in parts for image in part]
-        seconds += decoding + timed(lambda: aam.fit(images, boxes=data.boxes[rows]))[1]
-    return seconds
-
-
-def with_landmarks(data: Dataset, count: int) -> Dataset:
-    """Fewer landmarks, or more along the lines between them."""
-    if count == 5:
-        return Dataset.from_arrays(data.images, data.points[:, [36, 45, 30, 48, 54]])
-    place = torch.linspace(0, 67, count)
-    low = place.long().clamp(max=66)
-    points = data.points[:, low].lerp(data.points[:, low + 1], (place - low)[:, None])
-    return Dataset.from_arrays(data.images, points)
-
-
-def calls(faces: Dataset) -> None:
-    header("landmarks", "model", "train on 200, s", "µs an image: 1 a call", "100", "10,000")
-    for count, model in [(5, "standard"), (68, "standard"), (500, "standard"), (68, "hybrid")]:
-        data = with_landmarks(faces, count)
-        aam, seconds = timed(lambda: torchaam.train(data, model, device="cpu"))
-        cells = []
-        for size in (1, 100, 10_000):
-            rows = np.arange(size) % len(data)
-            images, boxes = [data.images[index] for index in rows], tight_boxes(data.points).numpy()[rows]
-            (best,) = fastest(lambda: aam.fit(images, boxes=boxes), passes=max(2, 200 // size))
-            cells.append(f"{best / size * 1e6:.0f}")
-        row(count, f"`{model}`", f"{seconds:.1f}", *cells)
+def against(other: Path, count: int = 10_000) -> None:
+    """Each checkout trains its own model, on the same files."""
+    seconds = []
+    for options in {}, {"checkout": other}:
+        run(f"train data.path={inputs.labels(200)}", **options)
+        shutil.copy("out/0/model.safetensors", "own.safetensors")
+        lines = (f"predict checkpoint=own.safetensors images={inputs.images(n)}" for n in (1, count))
+        seconds.append(without_start_up(*lines, **options))
+    header("`predict` with no box", "s", "The other checkout, s", "Ratio")
+    row(f"{count:,} images", *(f"{each:.1f}" for each in seconds), f"{seconds[0] / seconds[1]:.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["calls", "commands"])
-    only, faces = parser.parse_args().only, torchaam.demo_dataset()
-    aam = torchaam.train(faces, device="cpu")
-    if only != "commands":
-        calls(faces)
-    if only != "calls":
-        with tempfile.TemporaryDirectory() as root:
-            commands(Path(root), faces, aam)
+    parser.add_argument(
+        "rows", nargs="*", help="commands, calls, videos, against, or words from rows' titles; by default all"
+    )
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="another copy of this repository")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="for the inputs, which a later run reuses"
+    )
+    options = parser.parse_args()
+    other = options.against and options.against.absolute()
+    logging.getLogger("torchaam").setLevel(logging.ERROR)
+
+    def is_wanted(*names: str) -> bool:
+        return not options.rows or any(word in name for word in options.rows for name in names)
+
+    with tempfile.TemporaryDirectory() as temporary:
+        os.makedirs(folder := options.keep or temporary, exist_ok=True)
+        with chdir(folder):
+            for table, rows in (commands, COMMANDS), (calls, CALLS):
+                rows = [each for each in rows if is_wanted(table.__name__, each.title)]
+                if rows := [each for each in rows if not each.extra or has_extra(each.extra)]:
+                    table(rows)
+            if is_wanted("videos") and "TORCHAAM_DATA" in os.environ:
+                real_videos()
+            if is_wanted("against") and other:
+                against(other)
 
 
 if __name__ == "__main__":
