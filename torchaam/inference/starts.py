@@ -10,12 +10,13 @@ from torchaam.backends.runner import Runner
 from torchaam.inference.arguments import Request
 from torchaam.inference.batches import Batch, load_batches
 from torchaam.model.cascade import Cascade, Result, Run, place
-from torchaam.ops.boxes import tight_boxes
+from torchaam.ops.boxes import Array, tight_boxes
 from torchaam.ops.devices import upload
 from torchaam.ops.images import Images
-from torchaam.ops.similarity import transform
+from torchaam.ops.similarity import as_complex, as_points, transform
 
 CLEARLY = 1.0  # log odds by which polishing given points must beat starting afresh
+_SURE = 4.0  # log odds of a fresh fit that needs no rival: in 3,324 frames of video, polishing never beat one
 
 
 def batches_of(runner: Runner, request: Request) -> Iterator[Batch]:
@@ -57,13 +58,46 @@ def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> 
     if cascade.encoder is not None:  # its first stage takes only the crop from them
         return run(images, points, 0)
     shape = cascade.shape
-    afresh = cascade.from_starts(images, transform(shape.mean, shape.pose(points))[:, None], run)
-    joint = next((index for index, stage in enumerate(cascade.stages) if not stage.joint), 0)
+    if points.is_cpu:  # NumPy takes a tenth of the time
+        starts = torch.from_numpy(_mean_at(shape.mean.numpy(force=True), points.numpy()))
+    else:
+        starts = transform(shape.mean, shape.pose(points))
+    afresh, joint = cascade.from_starts(images, starts[:, None], run), _joint_stages(cascade)
     polished = run(images, points, joint)
-    keep = polished.logit > afresh.logit + CLEARLY
+    keep = _is_better(polished.logit, afresh.logit)
     skipped = points[:, None].expand(-1, joint, -1, -1)
     steps = torch.where(keep[:, None, None, None], torch.cat([skipped, polished.steps], 1), afresh.steps)
     steps[:, 0] = points
     error = torch.where(keep[:, None], polished.expected_error, afresh.expected_error)
     likelihood = torch.where(keep[:, None], polished.likelihood, afresh.likelihood)
     return Result(steps, torch.where(keep, polished.logit, afresh.logit), error, likelihood)
+
+
+def one_from_points(runner: Runner, image: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`_from_points` with no tensor op, for (P, 2) `points` and a runner that has `single` and no jitters."""
+    assert runner.single is not None
+    result = runner.single(image, _mean_at(runner.cascade.shape.mean.numpy(force=True), points[None])[0])
+    if result[1][0] < _SURE:
+        joint = _joint_stages(runner.cascade)
+        steps, logit, *others = runner.single(image, points, joint)
+        if _is_better(logit, result[1])[0]:
+            return np.concatenate([steps[:, :1]] * joint + [steps], 1), logit, *others
+    result[0][:, 0] = points
+    return result
+
+
+def _is_better(polished: Array, afresh: Array) -> Array:  # (N,) log odds each
+    return (polished > afresh + CLEARLY) & (afresh < _SURE)
+
+
+def _joint_stages(cascade: Cascade) -> int:
+    """How many come before the first patch stage, with which polishing begins."""
+    return next((index for index, stage in enumerate(cascade.stages) if not stage.joint), 0)
+
+
+def _mean_at(mean: np.ndarray, points: np.ndarray) -> np.ndarray:  # (P, 2) centred, (N, P, 2) -> (N, P, 2)
+    """The mean shape at the pose of `points`. As complex numbers, that is a regression line."""
+    own, given = as_complex(mean), as_complex(points)
+    centres = given.sum(1, keepdims=True) / len(own)
+    axes = (given - centres) @ (own.conj() / np.vdot(own, own))
+    return as_points(axes[:, None] * own + centres).astype(np.float32)

@@ -1,5 +1,6 @@
 """Similarity transforms. A pose is (..., 4): scale × cos, scale × sin, x, y."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -66,3 +67,12 @@ def angle_of(pose: Tensor) -> Tensor:  # (..., 4) -> (...), in radians
 def enlarge(points: Array, factors: Array | float) -> Array:  # (..., 2), and what broadcasts with it
     """Where points lie once their image is enlarged, given that a pixel's centre is its coordinate."""
     return (points + 0.5) * factors - 0.5
+
+
+def as_complex(points: np.ndarray) -> np.ndarray:  # (..., 2) -> (...)
+    """On the host, points as x + iy: turning and scaling is then one product."""
+    return np.ascontiguousarray(points, float).view(complex)[..., 0]
+
+
+def as_points(numbers: np.ndarray) -> np.ndarray:  # (...) -> (..., 2)
+    return np.ascontiguousarray(numbers)[..., None].view(float)

@@ -8,6 +8,8 @@ from torchaam.inference.tracker.gaps import bridged
 from torchaam.inference.tracker.identities import _marginals
 from torchaam.inference.tracker.motion import SHARP, Motion
 from torchaam.inference.tracker.poses import Body, Pose
+from torchaam.inference.tracker.sightings import from_shapes
+from torchaam.inference.tracker.view import View
 from torchaam.ops.similarity import align, angle_of, scale_of, transform
 
 
@@ -16,12 +18,12 @@ def test_poses_agree_with_the_models(seed):
     mean, points = np.random.default_rng(seed).normal(size=(2, 9, 2))
     mean -= mean.mean(0)
     body, expected = Body(mean), align(torch.tensor(mean), torch.tensor(points))
-    (pose,) = body.poses(points[None])
+    pose = body.pose(points)
     assert pose[2:] == pytest.approx([angle_of(expected).item(), scale_of(expected).item()])
-    assert body.placed([pose])[0] == pytest.approx(transform(torch.tensor(mean), expected).numpy())
+    assert body.placed(pose) == pytest.approx(transform(torch.tensor(mean), expected).numpy())
     assert np.ravel(body.of_windows(expected[None].numpy())) == pytest.approx([pose.place, pose.axis])
     target = Pose(3, -4, 2, 7)
-    assert body.poses(body.moved(points, target)[None])[0] == pytest.approx(target)
+    assert body.pose(body.moved(points, target)) == pytest.approx(target)
 
 
 def test_motion_is_predicted_across_the_half_turn():
@@ -55,3 +57,18 @@ def test_a_gap_is_bridged_by_turning_and_not_across_a_jump():
     halfway = bridged(shape, turned, np.array([0, 0.5, 1]), 2)
     assert halfway == pytest.approx(np.stack([shape, shape @ [[1, 1], [-1, 1]] / 2**0.5 + [10, 0], turned]))
     assert bridged(shape, shape + 200, np.array([0.5]), 2) is None
+
+
+@pytest.mark.parametrize("zoom", [1, 3])
+def test_the_trackers_own_fits_are_those_of_the_model(aam, test_faces, zoom):
+    """Covered faces fit poorly, so that polishing wins for some. Zoomed ones are shrunk first."""
+    body, polished = Body(aam.shape.mean.cpu().numpy().astype(float)), []
+    for row in range(12):
+        image, points = test_faces.pixels[row].copy(), test_faces.points[row].numpy()
+        image[: int(points[27 + row // 2, 1]) * (row % 2)] = 128
+        image, points = image.repeat(zoom, 0).repeat(zoom, 1), zoom * points
+        (found,), fit = from_shapes(View(0, image, aam, body), [points]), aam.fit(image, points=points)
+        for name in "steps", "confidence", "expected_error", "likelihood":
+            assert getattr(found, name) == pytest.approx(getattr(fit, name)[0].cpu().numpy(), abs=0.01)
+        polished.append(bool((found.steps[0] == found.steps[1]).all()))
+    assert any(polished) and not all(polished)

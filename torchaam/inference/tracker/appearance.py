@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from torchaam.inference.tracker.poses import Pose, as_complex
+from torchaam.inference.tracker.poses import Pose
+from torchaam.ops.similarity import as_complex
 
 _SAMPLES = 96  # of a look
 _TAPS = 0.02 * np.array([[-1 - 1j], [-1 + 1j], [1 - 1j], [1 + 1j]])  # around each, in sizes, against noise

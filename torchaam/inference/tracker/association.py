@@ -8,10 +8,11 @@ import numpy as np
 from torchaam.inference.tracker.appearance import are_alike, silhouette
 from torchaam.inference.tracker.identities import Roster
 from torchaam.inference.tracker.motion import Motion
-from torchaam.inference.tracker.poses import Body, Pose, as_complex
+from torchaam.inference.tracker.poses import Body, Pose
 from torchaam.inference.tracker.sightings import CLEAR_FIT, Sighting
 from torchaam.inference.tracker.tracks import Track
 from torchaam.inference.tracker.view import View
+from torchaam.ops.similarity import as_complex
 
 # Lengths are in object sizes, and scores in log odds. The values are tuned on benchmarks/behaviour.py.
 _SAME = 0.1  # the distance under which two landmarks, or on average two fits, are one

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchaam.inference.tracker.poses import as_complex, as_points
+from torchaam.ops.similarity import as_complex, as_points
 
 _FASTEST = 1.0  # its own lengths a frame; an object that is further away has jumped, as at a cut
 

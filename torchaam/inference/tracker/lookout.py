@@ -7,28 +7,30 @@ at the size that the objects are known to have, and only as often as an allowanc
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 import torch
 
-from torchaam.inference.aam import AAM
 from torchaam.inference.scanning import SMALLEST, is_near
-from torchaam.inference.tracker.poses import Pose, as_points
+from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
 from torchaam.ops.devices import upload
 from torchaam.ops.precision import full_precision
+from torchaam.ops.similarity import as_points
 
 _CELLS, _SAMPLES = 40, 4  # of the thumbnail along the picture's longer side, and of each along its side
 # A cell has changed if it differs by so many times the median difference, which for a camera's noise is four
 # standard deviations; but at least and at most by these shares of the thumbnail's range of grey.
-_NOISE, _CHANGE = 6.0, np.array([0.05, 0.25])
+_NOISE, _LEAST_CHANGE, _MOST_CHANGE = 6.0, 0.05, 0.25
 _REFRESH = 200  # frames after which everything counts as changed, in case a still object was missed
 _OTHER_SIZES = [1.3**power for power in (1, -1, 2, -2, 3, -3, 4)]  # a fit corrects half of this step
 # Allowances are in scans of the whole picture at the known size, per frame: while an object is missing or
 # expected, while others may come near the followed ones, and while no other has ever been seen.
 SEEKING, WATCHING, IDLE = 1 / 6, 1 / 12, 1 / 150
 _SAVINGS = 3.0, 5.0  # the most that is kept of them: for the known size, and for the others
+_COMPARING = 0.02  # what a look for changes costs, even if it finds none
 _RESERVE = 3.0  # of the latter, that is spent only while seeking
 _OTHERS_SHARE = 0.3  # of the allowance, that the other sizes get on top
 FULL_TURN = tuple(math.radians(degrees) for degrees in range(-135, 181, 45))
@@ -48,13 +50,13 @@ class Lookout:
     thumbnail: np.ndarray  # as it was last compared
     covered: np.ndarray  # by followed objects, then
     due: np.ndarray  # how many of the other sizes each cell is still to be scanned at
-    credits: np.ndarray  # (2,) for the known size and for the others
+    credits: list[float]  # for the known size and for the others
     turn: int = 0  # of the other sizes
     refreshed: int = 0
 
     @classmethod
     def new(cls) -> "Lookout":
-        return cls(np.zeros(0), np.zeros(0), np.zeros(0), np.array(_SAVINGS))
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0), list(_SAVINGS))
 
     def forget(self) -> None:
         """Let everything count as changed."""
@@ -66,21 +68,17 @@ class Lookout:
 
     def changes(self, view: View, followed: Sequence[Pose]) -> np.ndarray:
         """The cells that differ from the last call, other than under the objects with these poses."""
-        step = _step(view)
-        fine = view.pixels[step // 2 :: step, step // 2 :: step]
-        rows, columns = (max(side // _SAMPLES, 1) for side in fine.shape[:2])
-        fine = fine[: rows * _SAMPLES, : columns * _SAMPLES].astype(float)
-        thumbnail = fine.reshape(rows, len(fine) // rows, -1).sum(1).reshape(rows, columns, -1).sum(2)
-        y, x = (np.indices(thumbnail.shape) + 0.5) * step * _SAMPLES
-        covered = np.zeros(thumbnail.shape, bool)
+        thumbnail, cell = _thumbnail(view), _step(view) * _SAMPLES
+        centres, covered = _centres(*thumbnail.shape, cell), np.zeros(thumbnail.shape, bool)
         for pose in followed:
-            covered |= np.hypot(x - pose.x, y - pose.y) < _OWN * pose.size
+            covered |= np.abs(centres - pose.place) < _OWN * pose.size
         if thumbnail.shape != self.thumbnail.shape or view.time - self.refreshed >= _REFRESH:
             changed, self.refreshed = ~covered, view.time
             self.due, self.thumbnail = np.zeros(thumbnail.shape, int), thumbnail
         else:
             change, contrast = np.abs(thumbnail - self.thumbnail), np.ptp([thumbnail, self.thumbnail])
-            differs = change > np.clip(_NOISE * np.median(change), *_CHANGE * contrast)
+            usual = np.partition(change, change.size // 2, None)[change.size // 2]  # quicker than np.median
+            differs = change > min(max(_NOISE * usual, _LEAST_CHANGE * contrast), _MOST_CHANGE * contrast)
             changed = differs & ~covered & ~self.covered
             # A cell keeps its old value until it differs, so that slow changes add up.
             self.thumbnail = np.where(differs, thumbnail, self.thumbnail)
@@ -91,26 +89,26 @@ class Lookout:
         self, view: View, followed: Sequence[Pose], size: float, allowance: float
     ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
         """The sizes to scan at in this frame, each with the corners of its tiles."""
-        size, income = max(size, SMALLEST), allowance * np.array([1, _OTHERS_SHARE])
-        self.credits = np.minimum(self.credits + income, _SAVINGS)
-        if self.credits[0] <= 0:
+        size, credits = max(size, SMALLEST), self.credits
+        credits[0] = min(credits[0] + allowance, _SAVINGS[0])
+        credits[1] = min(credits[1] + allowance * _OTHERS_SHARE, _SAVINGS[1])
+        if credits[0] <= 0:
             return
         changed, cell = self.changes(view, followed), _step(view) * _SAMPLES
-        self.due = np.where(changed, len(_OTHER_SIZES), self.due)
-        whole = max(len(all_tiles(view, size)), _LEAST_TILES)
+        self.due[changed] = len(_OTHER_SIZES)
+        whole = max(math.prod(math.ceil(side / (_TILE * size)) for side in view.sides), _LEAST_TILES)
         tiles = _tiles(changed, cell, size)
-        self.credits = self.credits - [max(len(tiles) / whole, 0.02), 0]  # comparing is not free either
+        credits[0] -= max(len(tiles) / whole, _COMPARING)
         yield size, tiles
-        while self.credits[1] > (0 if allowance == SEEKING else _RESERVE) and self.due.any():
+        while credits[1] > (0 if allowance == SEEKING else _RESERVE) and self.due.any():
             other = size * _OTHER_SIZES[self.turn % len(_OTHER_SIZES)]
             tiles = _tiles(self.due > 0, cell, other) if SMALLEST <= other <= max(view.sides) else []
             self.turn, self.due = self.turn + 1, (self.due - 1).clip(0)
-            self.credits = self.credits - [0, len(tiles) / whole]
+            credits[1] -= len(tiles) / whole
             yield other, tiles
 
 
 def best_windows(
-    aam: AAM,
     view: View,
     size: float,
     corners: list[tuple[float, float]],
@@ -118,15 +116,15 @@ def best_windows(
     followed: Sequence[Pose],
 ) -> list[Pose]:
     """The detector's best windows in these tiles, away from the `followed` poses."""
-    runner, detector = aam._current_runner(), aam.detector
+    runner, detector = view.runner, view.aam.detector
     factor = 2 ** max(0, int(size // _SCANNED_SIZE).bit_length())
     images = runner.pack([view.shrunk(factor)])
     lattice = detector.lattice((1.0, 1.0), 1 / _TILE, 1 / _TILE, angles)
     count = 1 if runner.is_deep else _WINDOWS
     found: list[Pose] = []
     for corner in corners:
-        place = upload(torch.tensor([[_TILE * size, *corner]], dtype=torch.float32) / factor, aam.device)
-        with full_precision(aam.device):
+        place = upload(torch.tensor([[_TILE * size, *corner]], dtype=torch.float32) / factor, runner.device)
+        with full_precision(runner.device):
             scores, windows = (each[0].cpu() for each in detector(images, lattice, place[:, 0], place[:, 1:]))
         windows = factor * windows[scores.topk(min(_SHORTLIST * (1 + len(followed)), len(scores))).indices]
         places, axes = view.body.of_windows(windows.numpy())
@@ -149,11 +147,27 @@ def _step(view: View) -> int:
     return max(1, min(math.ceil(max(view.sides) / (_CELLS * _SAMPLES)), *view.sides))
 
 
+def _thumbnail(view: View) -> np.ndarray:
+    """The sum of each cell's samples."""
+    step = _step(view)
+    fine = view.pixels[step // 2 :: step, step // 2 :: step]
+    rows, columns = (max(side // _SAMPLES, 1) for side in fine.shape[:2])
+    fine = fine[: rows * _SAMPLES, : columns * _SAMPLES].astype(float)
+    bands = fine.reshape(rows, len(fine) // rows, -1).sum(1).reshape(rows, columns, -1)
+    return bands @ np.full(bands.shape[2], 1 / 3 if fine.ndim == 3 else 1.0)  # grey frames may turn colour
+
+
+@lru_cache(maxsize=4)
+def _centres(rows: int, columns: int, cell: int) -> np.ndarray:
+    """The places of a thumbnail's cells, whose side is `cell` pixels."""
+    return (np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5)) * cell
+
+
 def _tiles(wanted: np.ndarray, cell: int, size: float) -> list[tuple[float, float]]:
     """The corners of tiles that hold the `wanted` cells, whose side is `cell` pixels."""
-    side, places = _TILE * size, np.argwhere(wanted)[:, ::-1] * cell
-    if not len(places):
+    if not wanted.any():
         return []
+    side, places = _TILE * size, np.argwhere(wanted)[:, ::-1] * cell
     low, high = places.min(0), places.max(0) + cell
     origin = (low + high - np.ceil((high - low) / side) * side) / 2
     # A cell may be wider than a tile.

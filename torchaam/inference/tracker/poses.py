@@ -6,10 +6,11 @@ values a tensor operation would cost as much as a stage of a fit.
 
 import cmath
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from torchaam.ops.similarity import as_complex, as_points
 
 _THINNEST = 0.25  # the least half width of a body, in sizes: landmarks often lie along its middle
 
@@ -44,14 +45,6 @@ class Pose(NamedTuple):
         return math.remainder(self.angle - other.angle, math.tau)
 
 
-def as_complex(points: np.ndarray) -> np.ndarray:  # (..., 2) -> (...)
-    return np.ascontiguousarray(points, float).view(complex)[..., 0]
-
-
-def as_points(numbers: np.ndarray) -> np.ndarray:  # (...) -> (..., 2)
-    return np.ascontiguousarray(numbers)[..., None].view(float)
-
-
 class Body:
     """The mean shape, about the middle of its outline: the landmarks' centroid may lie far to one end."""
 
@@ -66,16 +59,16 @@ class Body:
         to_axis = shape.conj() / np.vdot(shape, shape)
         self._to_pose = np.stack([1 / len(shape) + to_axis * self._middle, to_axis], 1)
 
-    def poses(self, points: np.ndarray) -> list[Pose]:  # (N, P, 2)
-        return [Pose.of(*row) for row in (as_complex(points) @ self._to_pose).tolist()]
+    def pose(self, points: np.ndarray) -> Pose:  # (P, 2)
+        return Pose.of(*(as_complex(points) @ self._to_pose).tolist())
 
     def of_windows(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # (W, 4) -> (W,), (W,)
         """The places and axes of poses in the form of `ops.similarity`."""
         axes = as_complex(windows[:, :2])
         return as_complex(windows[:, 2:]) + axes * self._middle, axes
 
-    def placed(self, poses: Iterable[Pose]) -> np.ndarray:  # (N, P, 2)
-        return as_points(np.array([self._shape * pose.axis + pose.place for pose in poses]))
+    def placed(self, pose: Pose) -> np.ndarray:  # (P, 2)
+        return as_points(self._shape * pose.axis + pose.place)
 
     def moved(self, points: np.ndarray, target: Pose) -> np.ndarray:  # (P, 2) -> (P, 2)
         """The same shape, carried to another pose."""

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.inference.aam import AAM
 from torchaam.inference.fit import Fit
 from torchaam.inference.tracker.sightings import Sighting
 from torchaam.inference.tracker.tracks import Track
@@ -23,7 +22,8 @@ class TrackedFit(Fit):
     track: Tensor  # (N,): each object's number, from 0, which it keeps from frame to frame
 
 
-def tracked_fit(aam: AAM, rows: dict[int, Sighting], frame: Any) -> TrackedFit:
+def tracked_fit(view: View, rows: dict[int, Sighting], frame: Any) -> TrackedFit:
+    aam, device = view.aam, view.runner.device
     count, landmarks = len(rows), len(aam.names)
     steps = np.empty((count, 1 + len(aam.cascade.stages), landmarks, 2), np.float32)
     error, likelihood = np.empty((2, count, landmarks), np.float32)
@@ -31,7 +31,6 @@ def tracked_fit(aam: AAM, rows: dict[int, Sighting], frame: Any) -> TrackedFit:
         steps[at], steps[at, -1] = row.steps, row.points
         error[at], likelihood[at] = row.expected_error, row.likelihood
     confidence = np.array([row.confidence for row in rows.values()], np.float32)
-    device = aam.device
 
     def tensor(array: np.ndarray) -> Tensor:
         return upload(torch.from_numpy(array), device)

@@ -2,24 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat, starmap
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from torchaam.inference.aam import AAM
-from torchaam.inference.batches import load_batches
 from torchaam.inference.fit import Fit
+from torchaam.inference.starts import one_from_points
 from torchaam.inference.tracker.appearance import Appearance
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
-from torchaam.model.cascade import joined
 from torchaam.model.confidence import OK
-from torchaam.ops.boxes import box_sizes
-from torchaam.ops.devices import upload
-from torchaam.ops.precision import full_precision
 from torchaam.ops.pyramid import DEEPEST
 from torchaam.ops.similarity import enlarge
 
@@ -39,6 +32,13 @@ class Sighting:
     steps: np.ndarray  # (1 + stages, P, 2)
     pose: Pose
     view: View
+
+    @classmethod
+    def of(
+        cls, view: View, steps: np.ndarray, confidence: float, error: np.ndarray, likelihood: np.ndarray
+    ) -> "Sighting":
+        points = steps[-1].astype(float)
+        return cls(points, float(confidence), error, likelihood, steps, view.body.pose(points), view)
 
     @cached_property
     def appearance(self) -> Appearance:
@@ -60,52 +60,33 @@ class Sighting:
         return self.log_odds >= CLEAR_FIT * min(excess / _ODD_SIZE, 1) ** 2
 
 
-def sightings_of(fit: Fit, view: View, factor: int = 1) -> list[Sighting]:
-    """From a fit of the frame, or of the frame shrunk by `factor`."""
-    return _sightings(view, factor, fit.steps, fit.confidence, fit.expected_error, fit.likelihood)
+def sightings_of(fit: Fit, view: View) -> list[Sighting]:
+    columns = fit.steps, fit.confidence, fit.expected_error, fit.likelihood
+    return [Sighting.of(view, *row) for row in zip(*(column.numpy(force=True) for column in columns))]
 
 
-def from_shapes(aam: AAM, view: View, shapes: list[np.ndarray]) -> list[Sighting]:  # (P, 2) each
+def from_shapes(view: View, shapes: list[np.ndarray]) -> list[Sighting]:  # (P, 2) each
     """Fits that start from the objects' own shapes, as `AAM.fit` makes them from points."""
-    if not shapes:
-        return []
-    factor, starts = _shrunk_starts(aam, view, np.array(shapes))
-    return sightings_of(aam.fit([view.shrunk(factor)], points=starts), view, factor)
+    return _fitted(view, shapes, partial(one_from_points, view.runner))
 
 
-def from_poses(aam: AAM, view: View, poses: list[Pose]) -> list[Sighting]:
-    """Fits that start from the mean shape. They take half as long, since there is no shape to polish."""
-    if not poses:
-        return []
-    factor, starts = _shrunk_starts(aam, view, view.body.placed(poses))
-    runner, images, results = aam._current_runner(), [view.shrunk(factor)] * len(poses), []
-    with full_precision(runner.device):
-        for batch in load_batches(runner, images, _boxes(starts), runner.batch_size(runner.jitters)):
-            own = batch.inward(upload(torch.from_numpy(starts[batch.rows]), runner.device))
-            if runner.is_deep:  # it takes only the crop from its start, so jitters add nothing
-                results.append(batch.outward(runner.run(batch.images, own)))
-            else:
-                results.append(batch.outward(aam.cascade.from_starts(batch.images, own[:, None], runner.run)))
-    steps, logit, error, likelihood = joined(results)
-    return _sightings(view, factor, steps, logit.sigmoid(), error, likelihood)
+def from_poses(view: View, poses: list[Pose]) -> list[Sighting]:
+    """Fits that start from the mean shape, so that there is nothing to polish."""
+    return _fitted(view, [view.body.placed(pose) for pose in poses], view.runner.single)
 
 
-def _shrunk_starts(aam: AAM, view: View, starts: np.ndarray) -> tuple[int, np.ndarray]:  # (N, P, 2)
-    """The factor by which all these fits would shrink the frame, and their starts in that smaller frame."""
-    # Colour is slow to shrink, so it is left to the fits, which cut their objects out first.
-    times = box_sizes(_boxes(starts)).min() // aam.cascade.resolution if view.pixels.ndim == 2 else 0
-    factor = 2 ** min(max(int(times).bit_length() - 1, 0), DEEPEST)
-    return factor, (enlarge(starts, 1 / factor) if factor > 1 else starts).astype(np.float32)
-
-
-def _boxes(points: np.ndarray) -> np.ndarray:  # (N, P, 2) -> (N, 4)
-    return np.concatenate([points.min(1), points.max(1)], 1)
-
-
-def _sightings(view: View, factor: int, *columns: Tensor) -> list[Sighting]:
-    steps, confidence, error, likelihood = (column.numpy(force=True) for column in columns)
-    if factor > 1:
-        steps, error = enlarge(steps, factor), error * factor
-    points = steps[:, -1].astype(float)
-    rows = zip(points, confidence.tolist(), error, likelihood, steps, view.body.poses(points), repeat(view))
-    return list(starmap(Sighting, rows))
+def _fitted(view: View, starts: list[np.ndarray], single: Any) -> list[Sighting]:
+    """One by one through `single` where the back end has that: `AAM.fit` would take twice as long."""
+    runner, sightings = view.runner, []
+    if starts and (runner.single is None or runner.jitters > 1 or view.pixels.ndim > 2):
+        return sightings_of(view.aam.fit([view.pixels], points=np.array(starts)), view)
+    for start in starts:
+        size = math.hypot(*(max(values) - min(values) for values in start.T.tolist())) / 2**0.5
+        factor = 2 ** min(max(int(size // runner.cascade.resolution).bit_length() - 1, 0), DEEPEST)
+        own = enlarge(start, 1 / factor) if factor > 1 else start
+        steps, logit, error, likelihood = single(view.shrunk(factor), own.astype(np.float32))
+        if factor > 1:
+            steps, error = enlarge(steps, factor), error * factor
+        confidence = 0.5 + 0.5 * math.tanh(logit[0] / 2)  # the sigmoid, in a form that cannot overflow
+        sightings.append(Sighting.of(view, steps[0], confidence, error[0], likelihood[0]))
+    return sightings

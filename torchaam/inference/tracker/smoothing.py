@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchaam.inference.tracker.poses import as_complex, as_points
+from torchaam.ops.similarity import as_complex, as_points
 
 SMOOTHING = 0.5
 _LEAST_GAIN = 0.1  # so that a still object's points settle on the mean of their fits

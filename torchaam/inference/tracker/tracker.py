@@ -24,7 +24,7 @@ from torchaam.inference.tracker.tracks import Track
 from torchaam.inference.tracker.view import View
 
 _PATIENCE = 25  # frames for which a doubtful first find is waited for
-_AT_ONCE = 12  # starts around a doubtful track
+_AT_ONCE = 4  # starts around a doubtful track, after which it may be in doubt no longer
 _UPRIGHT = math.radians(35)  # an object that has been turned further may come back turned any way
 
 
@@ -56,7 +56,6 @@ class Tracker:
         self.aam, self.smoothing, self.instances = aam, smoothing, instances
         self._limit = int(instances) if is_count else None
         self._body = Body(aam.shape.mean.cpu().numpy().astype(float))
-        self._is_colour_model, self._is_slow = aam.cascade.colour, aam.cascade.encoder is not None
         self.reset()
 
     def reset(self) -> None:
@@ -88,7 +87,7 @@ class Tracker:
                 hold them where they last were.
         """
         colours = to_pixels(frame, colour=True)
-        view = View(self._memory.time + 1, colours, self._is_colour_model, self._body)
+        view = View(self._memory.time + 1, colours, self.aam, self._body)
         told = self._told(view, points, box, pinned)
         if self._limit and len(told) > self._limit:
             raise InputError(f"a tracker with instances={self.instances} was given {len(told)} objects")
@@ -96,7 +95,7 @@ class Tracker:
         rows = self._step(view, told)
         if self._limit == 1 and self._was_mistaken():
             self.reset()
-        return tracked_fit(self.aam, rows, frame)
+        return tracked_fit(view, rows, frame)
 
     def _told(self, view: View, points: Any, box: Any, pinned: Any) -> list[Sighting]:
         """The fits from what the user gives."""
@@ -125,7 +124,7 @@ class Tracker:
         memory, roster, is_one = self._memory, self._memory.roster, self._limit == 1
         sightings = []
         if not (told or roster.numbered()):
-            sightings = memory.acquisition.sightings(self.aam, view, memory.lookout, is_one)
+            sightings = memory.acquisition.sightings(view, memory.lookout, is_one)
             if not any(each.ok for each in sightings):
                 return {0: sightings[0]} if is_one else {}
             if is_one:
@@ -159,12 +158,12 @@ class Tracker:
         followed = [each for each in roster.tracks if each.is_followed(view) and each not in given]
         found = Association(followed, given, view, roster)
         shapes = [each.predicted_points(view) for each in found.tracks]
-        found.add(sightings + from_shapes(self.aam, view, shapes))
+        found.add(sightings + from_shapes(view, shapes))
         self._look_nearby(view, found)
         known = [each.motion.pose for each in roster.numbered().values()]
         sizes = sorted(pose.size for pose in known or [each.pose for each in sightings])
         if starts := self._far_poses(view, found, sizes[len(sizes) // 2]):
-            found.add(far := from_poses(self.aam, view, starts))
+            found.add(far := from_poses(view, starts))
             # An object that the model never fits well would otherwise not be found again.
             if not (roster.has_others or found.matches or (track := roster.numbered()[0]).is_real):
                 found.retrieve(track, far)
@@ -173,11 +172,11 @@ class Tracker:
     def _look_nearby(self, view: View, found: Association) -> None:
         """Fit around the tracks that are in doubt, a few starts at a time, until they have an ok fit."""
         left = {
-            each: nearby_poses(each, view.time, each in found.matches, self._is_slow)
+            each: nearby_poses(each, view.time, each in found.matches, view.runner.is_deep)
             for each in filter(found.is_in_doubt, found.tracks)
         }
         while starts := [pose for poses in left.values() for pose in poses[:_AT_ONCE]]:
-            found.add(from_poses(self.aam, view, starts))
+            found.add(from_poses(view, starts))
             left = {each: poses[_AT_ONCE:] for each, poses in left.items() if found.is_in_doubt(each)}
 
     def _far_poses(self, view: View, found: Association, size: float) -> list[Pose]:
@@ -191,7 +190,7 @@ class Tracker:
         starts: list[Pose] = []
         for own, tiles in memory.lookout.scans(view, taken, size, allowance):
             if tiles:
-                starts += best_windows(self.aam, view, own, tiles, angles, taken)
+                starts += best_windows(view, own, tiles, angles, taken)
         return starts
 
     def _seat(self, number: int, sighting: Sighting, view: View) -> Track:

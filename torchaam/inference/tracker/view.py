@@ -1,16 +1,18 @@
-"""One frame, in the forms that the tracker reads."""
+"""One frame, in the forms that the tracker reads, and the model that reads it."""
 
 import numpy as np
 
 from torchaam.data.images import to_pixels
+from torchaam.inference.aam import AAM
 from torchaam.inference.tracker.poses import Body
 
 
 class View:
-    def __init__(self, time: int, colours: np.ndarray, is_colour_model: bool, body: Body) -> None:
-        self.time, self.body = time, body  # the frame's number, and the shape that is looked for
+    def __init__(self, time: int, colours: np.ndarray, aam: AAM, body: Body) -> None:
+        self.time = time  # the frame's number
+        self.aam, self.runner, self.body = aam, aam._current_runner(), body
         self.colours = colours  # in colour if it has any, which may tell objects apart
-        self.pixels = to_pixels(colours, colour=is_colour_model)  # as the model reads them
+        self.pixels = to_pixels(colours, colour=self.runner.colour)  # as the model reads them
         self.height, self.width = colours.shape[:2]
         self._shrunk = {1: self.pixels}
 
