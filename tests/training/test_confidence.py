@@ -142,7 +142,7 @@ def test_a_search_prefers_and_trusts_the_place_that_many_windows_reach():
     places = torch.tensor([0.0, 200, 201, 202, 201, 200, 202, 400])
     points = (torch.tensor([[0.0, 0], [50, 0], [0, 50]]) + places[:, None, None])[None]
     logit = torch.tensor([[3.0, 1, 1.5, 1, 1, 1, 1, 0]])
-    tries = Tries(points, logit, torch.full_like(logit, 2.0), torch.full_like(logit, 50.0))
+    tries = Tries(points, logit, torch.full_like(logit, 2.0), 0 * logit, torch.full_like(logit, 50.0))
     find = chosen(tries, (3.0, 9.0))
     assert find.points.equal(points[:, 2]) and find.odds > 0
     alone = chosen(Tries(*(column[:, [0, 1, 7]] for column in tries)), (3.0, 9.0))

@@ -12,11 +12,14 @@ from torchaam.model.cascade import Cascade, Result
 from torchaam.model.confidence import least_error
 from torchaam.model.deep.encoder import MARGIN
 from torchaam.model.detector import Detector
+from torchaam.ops.images import Images
 from torchaam.ops.similarity import scale_of
 
-FEW, MANY = 8, 32  # windows fitted after a scan of the likely sizes, and of all
+FEWEST, FEW, MANY = 3, 8, 32  # windows fitted after a coarse scan, one of the likely sizes, and one of all
 SHORTLIST = 12  # times so many of the best windows are searched for ones that lie apart
-_SURE = 4.0  # log odds above which the likely sizes are enough
+# Log odds above which the likely sizes are enough, and above which even a few windows are. In
+# cross-validation no wrong fit had over 3.
+SURE, CERTAIN = 4.0, 6.0
 # What a search knows beyond one fit, in log odds. All are tuned by cross-validation on the benchmark sets.
 _USUAL_SURPRISE, _MOST_SURPRISE = 2.0, 6.0  # a pose counts against a fit from the first up to the second
 _AGREEING = 0.12  # object sizes; fits that end closer than this support each other
@@ -32,8 +35,16 @@ class Tries(NamedTuple):
 
     points: Tensor  # (N, W, P, 2)
     logit: Tensor  # (N, W)
-    surprise: Tensor  # (N, W), of the pose
+    surprise: Tensor  # (N, W), of the pose and the tone
+    odds: Tensor  # (N, W): the log odds that this adds to the fit's own
     sizes: Tensor  # (N, W)
+
+    def select(self, rows: Tensor) -> "Tries":
+        return Tries(*(column[rows] for column in self))
+
+    def beside(self, others: "Tries") -> "Tries":
+        """With more windows of the same images."""
+        return Tries(*(torch.cat(pair, 1) for pair in zip(self, others)))
 
 
 class Find(NamedTuple):
@@ -61,18 +72,20 @@ def guesses(detector: Detector, sides: Tensor, is_deep: bool) -> Iterator[Tensor
         yield torch.cat([size, 0 * size, (sides - 1) / 2], 1)[:, None]
 
 
-def tries_of(cascade: Cascade, detector: Detector, found: Result, sides: Tensor) -> Tries:
+def tries_of(cascade: Cascade, detector: Detector, images: Images, found: Result, sides: Tensor) -> Tries:
     """From the fits of as many windows in each of the images, whose `sides` are (N, 2)."""
     ends, count = cascade.shape.pose(found.points), len(found.logit) // len(sides)
     surprise = detector.surprise(ends, sides[:, None].expand(-1, count, -1).flatten(0, 1))
-    columns = found.points, found.logit, surprise, scale_of(ends)
+    tone = detector.tone_surprise(images, found.points.unflatten(0, (-1, count)), sides).flatten()
+    odds = _USUAL_SURPRISE - surprise.clamp(max=_MOST_SURPRISE) - tone
+    columns = found.points, found.logit, surprise + tone, odds, scale_of(ends)
     return Tries(*(column.unflatten(0, (-1, count)) for column in columns))
 
 
-def is_doubtful(detector: Detector, find: Find, sides: Tensor) -> Tensor:  # (N, 2) -> (N,)
-    """Whether the likely sizes were not enough. A fit that ends outside them came from a poor start."""
+def is_doubtful(detector: Detector, find: Find, sides: Tensor, enough: float = SURE) -> Tensor:  # (N, 2)
+    """(N,): whether to look further. A fit that ends outside the likely sizes came from a poor start."""
     sizes, (likely, largest) = find.size / sides.amax(1), detector.sizes
-    return (find.logit + find.odds < _SURE) | (sizes < likely) | (sizes > largest)
+    return (find.logit + find.odds < enough) | (sizes < likely) | (sizes > largest)
 
 
 def chosen(tries: Tries, expected: tuple[float, float] | None) -> Find:
@@ -84,7 +97,7 @@ def chosen(tries: Tries, expected: tuple[float, float] | None) -> Find:
     support = (torch.cdist(flat, flat) < reach[..., None]).sum(2).clamp(min=1).float()
     ranks = (tries.logit - tries.surprise + _RANK_PER_SUPPORT * support.log()).nan_to_num(-1e6)
     best = torch.arange(len(ranks), device=ranks.device), ranks.argmax(1)
-    odds = _USUAL_SURPRISE - tries.surprise[best].clamp(max=_MOST_SURPRISE)
+    odds = tries.odds[best]
     if expected is not None:
         odds += _ODDS_PER_SUPPORT * (support[best].clamp(max=expected[1]) / expected[0]).log()
     gaps = (tries.points - tries.points[best][:, None]).norm(dim=3).nan_to_num()

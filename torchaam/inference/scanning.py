@@ -20,6 +20,7 @@ LEAST_FRACTION = 1 / 16  # of the image's longer side, that a scan of all sizes 
 IMPOSSIBLE = -1e6  # the score of a window that no object can be in
 APART = 0.2  # windows nearer than this to a better one, in object sizes, would end in the same fit
 SCANNED_SIDE = 1024  # an area is halved for scanning until its longer side is under twice this
+COARSE_STEP = SIZE_STEP**2  # between the sizes of a first scan; the cascade mostly corrects half of it
 _DEEP_REACH = 8  # times fewer windows are fitted by a deep model, whose fits are slow but reach far
 _SMALLER = 2.5  # times smaller than expected that an object may be, whatever `LEAST_FRACTION` says
 
@@ -33,6 +34,12 @@ def all_sizes(detector: Detector) -> tuple[float, float]:
     """The least and greatest size to look for when the likely ones are not enough, over the longer side."""
     least, greatest = detector.sizes.tolist()
     return min(least / _SMALLER, LEAST_FRACTION), max(greatest, 1.0)
+
+
+def usual_sizes(detector: Detector) -> tuple[float, float]:
+    """The likely sizes, less their margins and the half step that a coarse scan reaches beyond its own."""
+    least, greatest = detector.sizes.tolist()
+    return least * COARSE_STEP, greatest / COARSE_STEP**1.5
 
 
 def scanned_size(size: float) -> float:

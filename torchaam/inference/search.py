@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,10 +16,13 @@ from torchaam.errors import InputError
 from torchaam.inference import scanning
 from torchaam.inference.arguments import Request
 from torchaam.inference.finds import (
+    CERTAIN,
     DEEP_SUPPORT,
     FEW,
+    FEWEST,
     MANY,
     SUPPORT,
+    SURE,
     Find,
     Tries,
     chosen,
@@ -30,8 +33,9 @@ from torchaam.inference.finds import (
     tries_of,
 )
 from torchaam.inference.fitting import fit_objects
+from torchaam.inference.restarting import rows_where
 from torchaam.model.cascade import Result
-from torchaam.model.detector import Detector, Lattice
+from torchaam.model.detector import SIZE_STEP, Detector, Lattice
 from torchaam.ops.devices import rows_that_fit, upload
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import enlarge
@@ -69,49 +73,67 @@ def _overview(colour: bool, image: Any) -> tuple[np.ndarray, int]:
 
 
 def _best(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> Find:
-    alike = defaultdict(list)
-    for row, array in enumerate(arrays):
-        alike[scanning.extent_of(array.shape)].append(row)
-    finds = [_best_of_alike(runner, detector, [arrays[row] for row in rows]) for rows in alike.values()]
-    order = upload(torch.tensor([row for rows in alike.values() for row in rows]).argsort(), runner.device)
-    return Find(*(torch.cat(column)[order] for column in zip(*finds)))
-
-
-def _best_of_alike(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> Find:
-    """For images of one extent. All sizes are scanned only where the likely ones leave doubt."""
-    likely, largest = detector.sizes.tolist()
-    tries = _try_windows(runner, detector, arrays, (likely, largest), FEW, guess=True)
-    find = chosen(tries, None)
-    sides = upload(scanning.sides_of(arrays), runner.device)
-    doubtful = is_doubtful(detector, find, sides).cpu().nonzero()[:, 0]
-    if len(doubtful):
-        rest, wider = [arrays[row] for row in doubtful.tolist()], scanning.all_sizes(detector)
-        more = _try_windows(runner, detector, rest, wider, MANY, guess=not runner.is_deep)
-        tries = Tries(*(torch.cat([old[doubtful], new], 1) for old, new in zip(tries, more)))
-        for column, new in zip(find, chosen(tries, DEEP_SUPPORT if runner.is_deep else SUPPORT)):
-            column[doubtful] = new
+    """The usual pose is tried first, and only the images that leave doubt are scanned."""
+    images, sides = runner.pack(arrays), upload(scanning.sides_of(arrays), runner.device)
+    poses = torch.cat([*guesses(detector, sides, runner.is_deep)], 1)
+    tries = tries_of(runner.cascade, detector, images, scanning.fit_windows(runner, images, poses), sides)
+    find, alike = chosen(tries, None), defaultdict(list)
+    for row in rows_where(is_doubtful(detector, find, sides, CERTAIN)):
+        alike[scanning.extent_of(arrays[row].shape)].append(row)
+    for extent, members in alike.items():
+        rows = upload(torch.tensor(members), runner.device)
+        longest = max(max(arrays[row].shape[:2]) for row in members)
+        own = tries.select(rows)
+        for scan in _scans(detector, runner.is_deep):
+            smallest = scanning.scanned_size(max(scan.sizes[0], scanning.SMALLEST / longest))
+            lattice = detector.lattice(extent, smallest, scan.sizes[1], step=scan.step)
+            more = own.beside(
+                _try_windows(runner, detector, images.select(rows), sides[rows], lattice, scan.windows)
+            )
+            better = chosen(more, scan.support)
+            for column, new in zip(find, better):
+                column[rows] = new
+            left = is_doubtful(detector, better, sides[rows], scan.enough).nonzero()[:, 0]
+            if not len(left):
+                break
+            rows, own = rows[left], (more if scan.is_kept else own).select(left)
     return find
+
+
+class _Scan(NamedTuple):
+    sizes: tuple[float, float]
+    step: float
+    windows: int  # about so many are fitted in each image
+    enough: float  # log odds at which an image needs no further scan
+    is_kept: bool = True  # whether its fits count in the next scan's choice
+    support: tuple[float, float] | None = None
+
+
+def _scans(detector: Detector, is_deep: bool) -> Iterator[_Scan]:
+    """Ever wider. A deep model's fits cost too much to spend one on a coarse scan."""
+    if not is_deep:
+        yield _Scan(scanning.usual_sizes(detector), scanning.COARSE_STEP, FEWEST, CERTAIN, is_kept=False)
+    likely, largest = detector.sizes.tolist()
+    yield _Scan((likely, largest), SIZE_STEP, FEW, SURE)
+    yield _Scan(
+        scanning.all_sizes(detector), SIZE_STEP, MANY, SURE, support=DEEP_SUPPORT if is_deep else SUPPORT
+    )
 
 
 def _try_windows(
     runner: Runner,
     detector: Detector,
-    arrays: Sequence[np.ndarray],  # of one extent
-    sizes: tuple[float, float],
+    images: Images,
+    sides: Tensor,  # (N, 2)
+    lattice: Lattice,
     count: int,  # about so many in each image
-    guess: bool,  # whether to start from `guesses` too
 ) -> Tries:
-    images, sides = runner.pack(arrays), scanning.sides_of(arrays)
     count = scanning.windows_to_fit(detector, count, runner.is_deep)
-    smallest = scanning.scanned_size(max(sizes[0], scanning.SMALLEST / sides.max().item()))
-    lattice = detector.lattice(scanning.extent_of(arrays[0].shape), smallest, sizes[1])
-    sides = upload(sides, runner.device)
-    batches = spans(len(arrays), rows_that_fit(detector.pixels(lattice), runner.device))
+    batches = spans(len(sides), rows_that_fit(detector.pixels(lattice), runner.device))
     poses = torch.cat(
         [best_windows(detector, images.select(at), sides[at], lattice, count) for at in batches]
     )
-    poses = torch.cat([poses, *guesses(detector, sides, runner.is_deep)], 1) if guess else poses
-    return tries_of(runner.cascade, detector, scanning.fit_windows(runner, images, poses), sides)
+    return tries_of(runner.cascade, detector, images, scanning.fit_windows(runner, images, poses), sides)
 
 
 def best_windows(

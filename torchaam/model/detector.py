@@ -11,17 +11,35 @@ from torch import Tensor
 from torchaam.model.features import FeatureExtractor
 from torchaam.model.part import Part
 from torchaam.ops.devices import upload
+from torchaam.ops.gradients import TINY
 from torchaam.ops.images import BlockGrid, Images
 from torchaam.ops.similarity import angle_of, rotation, scale_of, turn
 
 SIZE_STEP = 2**0.25  # between scanned sizes; the cascade corrects half of it with ease
 _MOST_FOR_SIZE, _MOST_FOR_OTHERS = 6.0, 3.0  # log odds (tuned)
+_TONE_GRID, _TONE_POINTS = 16, 32  # samples along an image's side; landmarks at most, each on four rings
+_FAINTEST = 0.05  # contrast, added so that a blank object has a finite log
 
 
 def relative_poses(poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) width and height -> (N, 4)
     """The log size over the root of the image's area, the place over its sides, and the angle."""
     size = (scale_of(poses) / sides.prod(1).sqrt()).log()
     return torch.cat([size[:, None], poses[:, 2:] / sides, angle_of(poses)[:, None]], 1)
+
+
+def tones(images: Images, points: Tensor, sides: Tensor) -> Tensor:  # (N, W, P, 2), (N, 2) -> (N, W, 2)
+    """Each object's brightness and log contrast, in the standard deviations of its whole image.
+
+    HOG is normalised block by block, so to it a faint speck looks like a dark animal. These tell them apart.
+    """
+    places = (_steps(_TONE_GRID, _TONE_GRID, sides.device) + 0.5) / _TONE_GRID
+    whole = images.sample(places * sides[:, None])
+    spread = whole.std(1, keepdim=True) + TINY
+    centres, some = points.mean(2, keepdim=True), points[:, :, :: math.ceil(points.shape[2] / _TONE_POINTS)]
+    rings = torch.stack([centres + (some - centres) * (ring / 3) for ring in (1, 2, 3, 4)], 2)
+    grey = images.sample(rings.flatten(1, 3)).reshape(rings.shape[:-1])
+    brightness = (grey[:, :, :2].mean((2, 3)) - whole.mean(1, keepdim=True)) / spread  # of the inner rings
+    return torch.stack([brightness, (grey.flatten(2).std(2) / spread + _FAINTEST).log()], 2)
 
 
 class Lattice(NamedTuple):
@@ -49,6 +67,7 @@ class Detector(Part):
     sizes: Tensor  # (2,): the least and greatest object size to expect, over the image's longer side
     usual: Tensor  # (4,): the usual pose; its scale over the longer side, its place over width and height
     prior: Tensor | None  # (2, 4): the mean and standard deviation of `relative_poses` in training
+    tone_prior: Tensor | None  # (2, 2): the same of `tones`
 
     def lattice(
         self,
@@ -56,9 +75,10 @@ class Detector(Part):
         smallest: float,
         largest: float,
         angles: tuple[float, ...] | None = None,
+        step: float = SIZE_STEP,
     ) -> Lattice:
         """The windows in an area of width and height `extent`, for objects of these sizes and angles."""
-        levels = self.levels(smallest, largest, angles)
+        levels = self.levels(smallest, largest, angles, step)
         return _lattice(self.layout(), levels, extent, self.weights.device)
 
     def layout(self) -> Layout:
@@ -67,11 +87,15 @@ class Detector(Part):
         return Layout(lengths, self.columns, tiles.count // self.columns)
 
     def levels(
-        self, smallest: float, largest: float, angles: tuple[float, ...] | None = None
+        self,
+        smallest: float,
+        largest: float,
+        angles: tuple[float, ...] | None = None,
+        step: float = SIZE_STEP,
     ) -> tuple[tuple[float, float], ...]:
         """Each size and angle that a scan has windows of."""
-        steps = range(1 + max(0, math.ceil(math.log(largest / smallest, SIZE_STEP))))
-        return tuple(product([smallest * SIZE_STEP**step for step in steps], angles or self.angles.tolist()))
+        powers = range(1 + max(0, math.ceil(math.log(largest / smallest, step))))
+        return tuple(product([smallest * step**power for power in powers], angles or self.angles.tolist()))
 
     def surprise(self, poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) -> (N,)
         """The log odds against an object with this pose in an image of this width and height.
@@ -82,6 +106,13 @@ class Detector(Part):
             return torch.zeros_like(poses[:, 0])
         terms = ((relative_poses(poses, sides) - self.prior[0]) / self.prior[1]).square() / 2
         return terms[:, 0].clamp(max=_MOST_FOR_SIZE) + terms[:, 1:].clamp(max=_MOST_FOR_OTHERS).sum(1)
+
+    def tone_surprise(self, images: Images, points: Tensor, sides: Tensor) -> Tensor:  # (N, W, P, 2), (N, 2)
+        """(N, W) log odds against objects so dark or so faint. Within two standard deviations they are 0."""
+        if self.tone_prior is None:
+            return torch.zeros_like(points[..., 0, 0])
+        terms = ((tones(images, points, sides) - self.tone_prior[0]) / self.tone_prior[1]).square() / 2
+        return (terms - 2).clamp(0, _MOST_FOR_OTHERS).sum(2)
 
     def scores(self, images: Images, poses: Tensor) -> Tensor:  # (N, 4) -> (N,)
         """Of one window in each image."""
@@ -130,7 +161,7 @@ def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -
     return Lattice(torch.cat([centres[:, None], axes], 1), windows, poses)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=24)
 def _lattice(
     layout: Layout, levels: tuple[tuple[float, float], ...], extent: tuple[float, float], device: torch.device
 ) -> Lattice:
@@ -142,7 +173,7 @@ def _lattice(
     return Lattice(*(upload(table, device) for table in tables))
 
 
-def _steps(across: Any, down: Any) -> Tensor:
+def _steps(across: Any, down: Any, device: torch.device | None = None) -> Tensor:
     """(down × across, 2) whole x and y, row by row."""
-    x, y = torch.arange(across), torch.arange(down)
+    x, y = torch.arange(across, device=device), torch.arange(down, device=device)
     return torch.stack([x.expand(down, -1), y[:, None].expand(-1, across)], 2).flatten(0, 1)

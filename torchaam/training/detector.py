@@ -20,6 +20,7 @@ _WINDOWS = 2500  # on the object; as many negatives at random, and as many hard 
 _MINED_FROM = 4  # times as many random windows are searched for the hard ones
 _RIDGE = 0.5  # tuned
 _LEAST_SPREAD = 0.05  # of each term of the pose's prior, however alike the training images are
+_LEAST_TONE_SPREAD = 0.15  # tuned
 _SMALLER, _LARGER = 1.3, 1.4  # than in training that an object is expected to be at first
 
 
@@ -27,6 +28,7 @@ def learn_detector(
     trainer: CascadeTrainer,
     poses: Tensor,  # (M, 4) of some objects in their whole images
     sides: Tensor,  # (M, 2) of those images
+    tones: Tensor,  # (K, 2) of some objects
 ) -> Detector:
     shape, random, initialiser = trainer.shape, trainer.perturber, trainer.initialiser
     sampler, columns, pitch = build_tiles(shape, _TILES, _MARGIN, _SAMPLES)
@@ -74,5 +76,7 @@ def learn_detector(
     prior = torch.stack([relative.mean(0), spread.clamp(min=_LEAST_SPREAD)])
     if len(initialiser.angles) > 1:
         prior[1, 3] = torch.inf  # any angle is usual
-    detector = Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior)
+    variance = tones.var(0, correction=0) + _LEAST_TONE_SPREAD**2 + 1 / len(tones)  # few tell little
+    tone_prior = torch.stack([tones.mean(0), variance.sqrt()])
+    detector = Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior, tone_prior)
     return detector.to(weights.device)

@@ -94,8 +94,8 @@ def _from_2(model: Tree, tensors: dict[str, Tensor]) -> Tree:
 
 
 def _from_3(model: Tree, tensors: dict[str, Tensor]) -> Tree:
-    """Format 3 had no curves, and held the covariance of the errors as one matrix."""
-    cascade = model["cascade"]
+    """Format 3 had no curves and no prior on tones, and held the covariance of the errors as one matrix."""
+    cascade, model["detector"]["tone_prior"] = model["cascade"], None
     covariance = tensors[cascade["error_covariance"]]
     tensors["error_covariance.factor"] = leading_factor(covariance, len(covariance))
     tensors["error_covariance.own"] = torch.zeros(len(covariance))

@@ -131,6 +131,7 @@ KINDS = {
             "sizes": Array("2"),
             "usual": Array("4"),
             "prior": Array("2 4", optional=True),
+            "tone_prior": Array("2 2", optional=True),
         },
     ),
     "shape_model": Kind(

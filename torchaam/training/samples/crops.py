@@ -1,6 +1,5 @@
 """The training images, decoded once and cut down to what training needs."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from torchaam.backends import pack
-from torchaam.data.dataset import Dataset
-from torchaam.data.images import image_size, to_pixels
+from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 from torchaam.inference.crops import Crop, Cropper, Placements, problems_of
 from torchaam.ops.boxes import box_sizes, tight_boxes
@@ -27,7 +25,6 @@ _BUDGET = 1.6e9  # bytes of pixels in one process, so that 30,000 images train o
 _LEAST_RESOLUTION = 32
 _COLOUR_COPIES = 7 / 3  # three channels are decoded, and then held as four planes
 _ENOUGH_FOR_COPIES = 500  # objects; with fewer, a harder copy costs more accuracy than it gains (tuned)
-_MEASURED = 200  # images whose size is looked up, to learn where objects usually lie
 
 
 @dataclass(frozen=True)
@@ -107,9 +104,3 @@ def _negatives() -> list[np.ndarray]:
     ]
     smooth = [np.array(noise.resize((256, 256), Image.Resampling.BICUBIC)) for noise in noises]
     return [np.zeros((256, 256), np.uint8), *smooth]
-
-
-def image_sides(data: Dataset) -> tuple[Tensor, Tensor]:
-    """Some (M,) rows, evenly spread, and the (M, 2) width and height of their images."""
-    rows = torch.arange(0, len(data), math.ceil(len(data) / _MEASURED))
-    return rows, torch.tensor([image_size(data.images[row])[::-1] for row in rows.tolist()]).float()

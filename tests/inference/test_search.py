@@ -1,0 +1,63 @@
+"""The search spends more only where it is in doubt, and knows how dark its object is."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from torchaam.backends import pack
+from torchaam.inference import scanning, search
+from torchaam.model.detector import tones
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """How many windows each round has fitted, over all its images."""
+    counts, fit_windows = [], scanning.fit_windows
+
+    def counted(runner, images, poses):
+        counts.append(poses.shape[0] * poses.shape[1])
+        return fit_windows(runner, images, poses)
+
+    monkeypatch.setattr(scanning, "fit_windows", counted)
+    return counts
+
+
+def test_a_clear_object_takes_few_fits_and_an_empty_image_all_rounds(aam, test_faces, windows):
+    found, boxed = aam.fit(test_faces.images), aam.fit(test_faces.images, test_faces.boxes)
+    assert (found.points - boxed.points).norm(dim=2).mean(1).max() < 1.5
+    assert windows[0] == len(test_faces) and sum(windows) < 9 * len(test_faces)
+    windows.clear()
+    assert not aam.fit(np.zeros_like(test_faces.images[0])).ok
+    assert windows == [1, 3, 8, 32]
+
+
+def test_tones_are_in_the_images_own_deviations(device):
+    image = np.full((160, 160), 200, np.float32)
+    image[:80, :80] = 40  # a quarter of it, so its mean is 160
+    square = torch.tensor([[20.0, 20], [60, 20], [60, 60], [20, 60]], device=device)
+    points, sides = torch.stack([square, square + 80])[None], torch.full((1, 2), 160.0, device=device)
+    expected = torch.tensor([[-120, 0.05], [40, 0.05]]) / torch.tensor([160 * 3**0.5 / 4, 1])
+    for copied in (image, 16 * image + 100):
+        found = tones(pack([copied], device), points, sides)[0].cpu()
+        torch.testing.assert_close(
+            torch.stack([found[:, 0], found[:, 1].exp()], 1), expected, atol=0.01, rtol=0
+        )
+
+
+def test_a_faint_copy_of_the_object_is_trusted_less(aam, test_faces):
+    blind = copy.deepcopy(aam)
+    blind.detector.tone_prior = None
+    faint, losses = [], []
+    for image in test_faces.images[:6]:
+        each = np.pad(128 + (image.astype(np.float32) - 128) / 30, 48, "edge")
+        each[:12], each[-12:] = 0, 255  # the scene has its contrast, away from the object
+        faint.append(each)
+    for images in (faint, test_faces.images[:6]):
+        # The odds themselves, as a clear face's confidence rounds to 1.
+        knowing, unknowing = (
+            search._best(aam._current_runner(), each.detector, images).odds for each in (aam, blind)
+        )
+        losses.append((unknowing - knowing).median())
+    assert losses[0] > 1.5 and losses[1] < 0.1
