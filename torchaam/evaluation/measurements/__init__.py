@@ -53,7 +53,7 @@ class Measurements:
 
     def __init__(self, definitions: PathLike | Mapping[str, Any], names: Sequence[str]) -> None:
         self.names = list(names)
-        self.definitions = read_definitions(definitions, self.names)
+        self.definitions, self._used = read_definitions(definitions, self.names)
 
     def of_fits(self, aam: TrainedModel, fit: Fitted, scale: Any = None) -> dict[str, Tensor]:
         """Each measurement, followed by its expected error, as `SNA_deg_expected_error`.
@@ -69,14 +69,14 @@ class Measurements:
 
     def of_labels(self, data: Dataset) -> dict[str, Tensor]:
         """Each measurement of a dataset's points, with its scale."""
-        return {each.title: each.values for each in self._measure(data.points, data.pixel_size)}
+        return {each.title: each.values for each in self._measure(data.points, _spacing_of(data))}
 
     def agreement(self, aam: TrainedModel, fit: Fitted, data: Dataset) -> dict[str, Agreement]:
         """Each measurement of `fit` against that of `data`, whose objects it has in the same order."""
         if len(fit.points) != len(data):
             raise InputError(f"there are {len(fit.points)} fits for {len(data)} labelled objects")
         labelled, results = self.of_labels(data), {}
-        for each in self._of_fits(aam, fit, data.pixel_size):
+        for each in self._of_fits(aam, fit, _spacing_of(data)):
             assert each.errors is not None
             values = labelled[each.title], each.values, each.errors
             results[each.title] = Agreement(
@@ -87,8 +87,9 @@ class Measurements:
     def _of_fits(self, aam: TrainedModel, fit: Fitted, spacing: Tensor | None) -> list[_Measured]:
         if len(aam.names) != len(self.names):
             raise InputError(f"the model has {len(aam.names)} landmarks, not {len(self.names)}")
-        errors = LandmarkErrors(aam, fit.expected_error.detach().cpu().double())
-        return self._measure(fit.points, spacing, errors)
+        return self._measure(
+            fit.points, spacing, LandmarkErrors.of(aam, fit.expected_error, self._used, spacing)
+        )
 
     @torch.inference_mode(False)
     @torch.enable_grad()
@@ -97,42 +98,43 @@ class Measurements:
     ) -> list[_Measured]:
         if points.shape[1:] != (len(self.names), 2):
             raise InputError(f"points must be (N, {len(self.names)}, 2), not {tuple(points.shape)}")
-        pixels = points.detach().cpu().double().clone().requires_grad_(errors is not None)
-        spacing = None if spacing is None else spacing.cpu().double()
-        shapes = pixels if spacing is None else in_square_pixels(pixels, spacing)
-        values: dict[str, Tensor] = {}
-        results = []
+        shapes = points.detach()[:, self._used].cpu().double()
+        shapes = shapes if spacing is None else in_square_pixels(shapes, spacing)
+        # A tensor for each landmark, so that a measurement has slopes only for those that it depends on.
+        leaves = [each.contiguous().requires_grad_(errors is not None) for each in shapes.unbind(1)]
+        landmarks, values, results = dict(zip(self._used, leaves)), dict[str, Tensor](), []
         for name, definition in self.definitions.items():
-            values[name] = _evaluate(definition, shapes, values)
+            values[name] = _evaluate(definition, landmarks, values)
             unit, factor = _unit(definition, spacing)
-            value, error = values[name].detach() * factor, None
+            value, error = (values[name].detach() * factor).nan_to_num(math.nan, math.nan, math.nan), None
             if errors is not None:
-                (slopes,) = torch.autograd.grad(values[name].sum(), pixels, retain_graph=True)
-                error = errors.propagated(slopes) * factor
+                slopes = torch.autograd.grad(values[name].sum(), leaves, retain_graph=True, allow_unused=True)
+                error = (errors.propagated(slopes) * factor).where(~value.isnan(), math.nan)
                 error = error.clamp(max=_WORST_ANGLE) if unit == DEGREES else error
-                error = error.where(value.isfinite(), math.nan)
-            results.append(_Measured(name, unit, value.where(value.isfinite(), math.nan), error))
+            results.append(_Measured(name, unit, value, error))
         return results
 
 
-def _evaluate(definition: Definition, shapes: Tensor, earlier: Mapping[str, Tensor]) -> Tensor:
-    """(N,) from `shapes` (N, P, 2) in square pixels."""
+def _evaluate(
+    definition: Definition, landmarks: Mapping[int, Tensor], earlier: Mapping[str, Tensor]
+) -> Tensor:
+    """(N,) from `landmarks` (N, 2) in square pixels."""
+
+    def located(point: tuple[int, ...]) -> Tensor:
+        return (
+            landmarks[point[0]] if len(point) == 1 else torch.stack([landmarks[at] for at in point]).mean(0)
+        )
+
     if isinstance(definition, Direct):
-        points = _located(definition.points, shapes)
+        points = torch.stack(list(map(located, definition.points)), 1)
         value = definition.form.measure(points)
-        away_from = definition.away_from
-        return value if away_from is None else value * side(points, _located([away_from], shapes)[:, 0])
+        return value * side(points, located(definition.away_from)) if definition.away_from else value
     parts = [
-        earlier[part] if isinstance(part, str) else _evaluate(part, shapes, {}) for part in definition.parts
+        earlier[part] if isinstance(part, str) else _evaluate(part, landmarks, {})
+        for part in definition.parts
     ]
     value = COMBINATIONS[definition.kind](*parts)
     return wrapped(value) if definition.is_circular else value
-
-
-def _located(points: Sequence[tuple[int, ...]], shapes: Tensor) -> Tensor:  # (N, K, 2)
-    if all(len(point) == 1 for point in points):
-        return shapes[:, [point[0] for point in points]]
-    return torch.stack([shapes[:, list(point)].mean(1) for point in points], 1)
 
 
 def _unit(definition: Definition, spacing: Tensor | None) -> tuple[str, Tensor | float]:
@@ -142,6 +144,10 @@ def _unit(definition: Definition, spacing: Tensor | None) -> tuple[str, Tensor |
     power = _POWERS[definition.unit]
     square = "2" * (power == 2)
     return (f"px{square}", 1.0) if spacing is None else (f"mm{square}", spacing[:, 0] ** power)
+
+
+def _spacing_of(data: Dataset) -> Tensor | None:
+    return None if (spacing := data.pixel_size) is None else spacing.cpu().double()
 
 
 def _file_spacing(fit: Fitted) -> Tensor | None:

@@ -54,8 +54,10 @@ class Combined(NamedTuple):
 Definition = Direct | Combined
 
 
-def read_definitions(source: PathLike | Mapping[str, Any], names: Sequence[str]) -> dict[str, Definition]:
-    """By name, in their order, for landmarks with these `names`. One error tells all that is wrong."""
+def read_definitions(
+    source: PathLike | Mapping[str, Any], names: Sequence[str]
+) -> tuple[dict[str, Definition], list[int]]:
+    """By name, and which of the landmarks with these `names` they use. One error tells all that is wrong."""
     where, entries = ("measurements", source) if isinstance(source, Mapping) else (source, _read(source))
     if not isinstance(entries, Mapping) or not set(entries) - {_LANDMARKS}:
         raise InputError(f"{where}: defines nothing; write lines such as  width: {{distance: [a, b]}}")
@@ -67,7 +69,7 @@ def read_definitions(source: PathLike | Mapping[str, Any], names: Sequence[str])
         if name != _LANDMARKS:
             reader.add_measurement(str(name), entry)
     reader.findings.conclude()
-    return reader.definitions
+    return reader.definitions, sorted(reader.used)
 
 
 def _read(source: object) -> Any:
@@ -88,6 +90,7 @@ class _Reader:
         self.numbers = {str(index): (index,) for index in counted}
         self.definitions: dict[str, Definition] = {}
         self.wrong: set[str] = set()
+        self.used: set[int] = set()
         self.listed = 0
 
     def add_points(self, entries: Any) -> None:
@@ -190,6 +193,7 @@ class _Reader:
         name = _as_name(item)
         if not (point := self.points.get(name) or self.numbers.get(name)):
             raise InputError(f"there is no landmark {name!r}; {_hint(name, self.points, 5)}")
+        self.used.update(point)
         return point
 
 

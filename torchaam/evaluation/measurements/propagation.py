@@ -1,10 +1,13 @@
 """From the expected errors of landmarks to that of a measurement."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
+from torchaam.data.scales import in_square_pixels
 from torchaam.model.trained import TrainedModel
 
 # A landmark's error is taken as Gaussian, with a standard deviation s in each direction. Its mean distance
@@ -13,22 +16,34 @@ _ALONG_ONE_AXIS = 2 / math.pi
 
 
 class LandmarkErrors(NamedTuple):
-    """The errors of N fits."""
+    """The errors of K landmarks in N fits."""
 
-    aam: TrainedModel
-    expected: Tensor  # (N, P): the mean distance from the truth, in pixels
+    sizes: Tensor  # (K, N, 2): the mean absolute error across and down, in square pixels
+    correlation: Tensor  # (K, K)
 
-    def propagated(self, slopes: Tensor) -> Tensor:
-        """(N,): the mean absolute error of a value that has these `slopes` (N, P, 2) by the landmarks."""
-        used = slopes.nan_to_num().any(2).any(0).nonzero()[:, 0]
-        effects = slopes[:, used] * self.expected[:, used, None]
-        variances = (effects * (_correlation(self.aam, used) @ effects)).sum((1, 2))
-        return _ALONG_ONE_AXIS * variances.clamp(min=0).sqrt()
+    @classmethod
+    def of(
+        cls,
+        aam: TrainedModel,
+        expected_error: Tensor,  # (N, P): the mean distance from the truth, in the image's pixels
+        landmarks: list[int],
+        spacing: Tensor | None,  # (N, 2)
+    ) -> Self:
+        sizes = _ALONG_ONE_AXIS * expected_error.detach()[:, landmarks, None].cpu().double().expand(-1, -1, 2)
+        sizes = sizes if spacing is None else in_square_pixels(sizes, spacing)
+        return cls(sizes.transpose(0, 1).contiguous(), _correlation(aam, landmarks))
+
+    def propagated(self, slopes: Sequence[Tensor | None]) -> Tensor:
+        """(N,): the mean absolute error of a value, from its `slopes` (N, 2) by the landmarks it uses."""
+        own = {at: slope for at, slope in enumerate(slopes) if slope is not None}
+        used = torch.tensor(list(own))
+        effects = torch.stack(list(own.values())) * self.sizes[used]
+        shared = self.correlation[used[:, None], used] @ effects.flatten(1)
+        return (effects * shared.view_as(effects)).sum(0).sum(1).clamp(min=0).sqrt()
 
 
-def _correlation(aam: TrainedModel, landmarks: Tensor) -> Tensor:
-    """(K, K): how far the errors of these (K,) landmarks go together. A shared shift changes no distance."""
-    landmarks = landmarks.to(aam.device)
-    covariance = aam.cascade.error_covariance.among(landmarks).cpu().double()
+def _correlation(aam: TrainedModel, landmarks: list[int]) -> Tensor:
+    """(K, K): how far the errors of these landmarks go together. A shared shift changes no distance."""
+    covariance = aam.cascade.error_covariance.among(torch.tensor(landmarks, device=aam.device)).cpu().double()
     spreads = covariance.diagonal().sqrt()
     return covariance / (spreads[:, None] * spreads)
