@@ -1,5 +1,6 @@
 """The scale, from wherever it comes, reaches the results."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,10 @@ def test_evaluate_gives_millimetres_and_the_shares_within_them(evaluate, boxes, 
     assert metrics["mean_error_mm"] == pytest.approx(misses.mean().item(), rel=1e-3)
     shares = {f"within_{mm}_mm": 100 * (misses <= mm).float().mean().item() for mm in (2, 2.5, 3, 4)}
     assert {name: metrics[name] for name in shares} == pytest.approx(shares, abs=0.2)
-    assert len(set(shares.values())) == 4 and "Within 2.5 mm" in Path("a/report.html").read_text("utf-8")
+    page = Path("a/report.html").read_text("utf-8")
+    assert len(set(shares.values())) == 4 and "Within 2.5 mm" in page
+    each = [float(cell) for cell in re.findall(r">([\d.]+) %</td>", page)]
+    assert sorted(each) == pytest.approx(sorted(100 * (misses <= 2).float().mean(0)), abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,11 @@ def test_a_scale_gives_millimetres_and_unequal_spacing_the_true_angles():
         assert found[title.replace("px", "mm")].tolist() == pytest.approx(expected, nan_ok=True)
 
 
+def test_labels_in_another_order_are_refused():
+    with pytest.raises(InputError, match="another order"):
+        measuring(sorted(CORNERS)).of_labels(labelled([[*CORNERS.values()]]))
+
+
 def test_a_missing_landmark_or_a_line_of_no_length_blanks_only_what_needs_it():
     found = values_of(
         [[*(CORNERS | change).values()] for change in ({"up": [math.nan] * 2}, {"x": CORNERS["o"]})]

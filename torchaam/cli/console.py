@@ -17,8 +17,8 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
-def figure_text(value: Any) -> str:
-    return "none" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+def figure_text(value: Any, digits: str = ".3f") -> str:
+    return "none" if value is None else f"{value:{digits}}" if isinstance(value, float) else str(value)
 
 
 def say_figures(figures: dict[str, dict[str, Any]]) -> None:

@@ -67,23 +67,20 @@ def dicom_spacings(paths: Sequence[Path]) -> Tensor:
 
 def checked_spacing(scale: Any, count: int) -> Tensor:
     """(count, 2), from a caller's one number, (count,) or (count, 2). NaN is unknown."""
-    given = (
-        torch.as_tensor(scale if isinstance(scale, Tensor) else as_numbers("scale", scale, float))
-        .cpu()
-        .double()
-    )
+    scale = scale if isinstance(scale, Tensor) else torch.from_numpy(as_numbers("scale", scale, float))
+    given = scale.cpu().double()
     if given.shape not in ((), (count,), (count, 2)) or ((given <= 0) | given.isinf()).any():
         raise InputError(f"scale must be above 0: one number, ({count},), or ({count}, 2) across and down")
     return (given if given.ndim == 2 else given.reshape(-1, 1)).expand(count, 2)
 
 
-def scale_of_square(spacing: Tensor) -> Tensor:
+def _scale_of_square(spacing: Tensor) -> Tensor:
     """(N, 2) -> (N,): NaN where the pixels are not square."""
     return spacing[:, 0].where(spacing[:, 0] == spacing[:, 1], math.nan)
 
 
 def with_spacing(data: Dataset, spacing: Tensor) -> Dataset:  # (N, 2)
-    scale = scale_of_square(spacing)
+    scale = _scale_of_square(spacing)
     unequal = spacing.where(scale.isnan()[:, None], math.nan)
     known = [None if each.isnan().all() else each for each in (scale, unequal)]
     return replace(data, scale=known[0], spacing=known[1])
@@ -93,7 +90,7 @@ def scale_columns(spacing: Tensor | None) -> dict[str, Tensor]:
     """The (N,) columns of a table that tell the (N, 2) `spacing`. One is enough if all pixels are square."""
     if spacing is None:
         return {}
-    columns = {SCALE_COLUMN: scale_of_square(spacing)}
+    columns = {SCALE_COLUMN: _scale_of_square(spacing)}
     if (spacing.diff().abs() > 0).any():
         columns |= {f"{SCALE_COLUMN}_x": spacing[:, 0], f"{SCALE_COLUMN}_y": spacing[:, 1]}
     return columns
@@ -115,9 +112,8 @@ def read_scales(text: str) -> float | list[_Row]:
     rows = _tps_rows(file) if suffix_of(file) == ".tps" else _table_rows(file)
     filled = [row for row in rows if not all(map(math.isnan, row[2]))]
     wrong = [(where, scale) for where, _, pair in filled for scale in pair if not _is_scale(scale)]
-    Findings(
-        [f"{where}: {scale:g} is not a scale in millimetres per pixel" for where, scale in wrong]
-    ).conclude()
+    problems = [f"{where}: {scale:g} is not a scale in millimetres per pixel" for where, scale in wrong]
+    Findings(problems).conclude()
     return filled
 
 

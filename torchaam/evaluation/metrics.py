@@ -19,7 +19,7 @@ from torchaam.model.confidence import OK
 Normalise = str | Sequence[int | str]  # "diagonal", "me17", or two landmarks by index or name
 
 ME17 = [index for index in range(20) if index not in (8, 13, 19)]  # BioID less temples and chin
-_RADII = (2, 2.5, 3, 4)  # millimetres, as in the ISBI 2015 cephalometry challenge
+RADII = (2, 2.5, 3, 4)  # millimetres, as in the ISBI 2015 cephalometry challenge
 HEADLINES = ("mean_error", "median_error", "failure_rate", "auc")
 
 
@@ -58,8 +58,8 @@ class Scores:
         if not self.mean_error_mm.isnan().all():
             figures["mean_error_mm"] = _finite_mean(self.mean_error_mm), "mm"
             figures["rms_error_mm"] = _finite_mean(self.rms_error_mm), "mm"
-            shares = cumulative_curve(self.distances_mm.flatten(), torch.tensor(_RADII))
-            for radius, share in zip(_RADII, shares):
+            shares = cumulative_curve(self.distances_mm.flatten(), torch.tensor(RADII))
+            for radius, share in zip(RADII, shares):
                 figures[f"within_{radius:g}_mm"] = 100 * share, "% of landmarks"
         if self.normalise == "me17":
             figures["me17"] = figures["mean_error"]

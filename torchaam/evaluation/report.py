@@ -14,7 +14,15 @@ from torchaam.evaluation.basis import basis_panels, has_basis
 from torchaam.evaluation.fits import STARTS
 from torchaam.evaluation.learning import LearningCurve
 from torchaam.evaluation.measurements import Agreement
-from torchaam.evaluation.metrics import HEADLINES, Scores, landmark_error, ok_figures, score
+from torchaam.evaluation.metrics import (
+    HEADLINES,
+    RADII,
+    Scores,
+    cumulative_curve,
+    landmark_error,
+    ok_figures,
+    score,
+)
 from torchaam.evaluation.pages import render, write_files
 from torchaam.inference.aam import AAM
 from torchaam.model.confidence import OK
@@ -27,6 +35,7 @@ from torchaam.viz.style import DOUBTFUL, GOOD, LABEL, are_unlikely
 _SHOWN = 4  # fits in each of the best, the median and the worst; and stages whose R is drawn
 _PLOTTED = 30  # measurements that get a plot, each of which takes a tenth of a second
 _STAGE_POINTS = 600_000  # the errors per stage are of a sample, where a set has more points than this
+_IN_MILLIMETRES = "mean_error_mm", "rms_error_mm", "within_2_mm"  # the headlines of a set that has a scale
 _TITLES = {
     "auc": "Area under the curve",
     "rms_error": "RMS error",
@@ -114,6 +123,8 @@ def write_report(
         folds=int(fitted.fold.max()) + 1 if hasattr(fitted, "fold") else 0,
         start=STARTS.get(start or ""),
         headlines={name: figures.pop(name) for name in HEADLINES},
+        millimetres=[figures[name] for name in _IN_MILLIMETRES if name in figures],
+        radius=RADII[0],
         boxed=boxed_scores and boxed_scores.summary(),
         trust=ok_figures(scores, confidence),
         learning=learning,
@@ -158,12 +169,13 @@ def _learning_rows(learning: LearningCurve, scores: Scores) -> list[tuple[int, d
     return [(count, own.summary()) for count, own in zip(learning.counts, each)]
 
 
-def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[int, str, float, float, float, float]]:
-    """Worst first: the index, the name, the error (normalised, px and mm), and a bar's length from 0 to 1."""
+def _landmark_rows(data: Dataset, scores: Scores) -> list[tuple[Any, ...]]:
+    """Worst first: index, name, error (normalised, px and mm), per cent within 2 mm, and a bar of 0 to 1."""
     errors = scores.landmark_error
     bars = (errors / errors.nan_to_num().max()).nan_to_num().tolist()
     lengths = scores.landmark_error_px.tolist(), landmark_error(scores.distances_mm).tolist()
-    rows = zip(range(len(errors)), data.names, errors.tolist(), *lengths, bars)
+    within = [100 * cumulative_curve(own, torch.tensor(RADII[:1])).item() for own in scores.distances_mm.T]
+    rows = zip(range(len(errors)), data.names, errors.tolist(), *lengths, within, bars)
     return sorted(rows, key=lambda row: -row[-1])
 
 

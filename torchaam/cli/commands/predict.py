@@ -130,9 +130,8 @@ class _Job:
         if self.spacing is not None:
             spacing = self.spacing[rows.image]
             shapes = in_square_pixels(shapes, spacing)
-            last |= self.measuring.scales(rows.image) | {
-                "centroid_size_mm": centroid_sizes(shapes) * spacing[:, 0]
-            }
+            last |= self.measuring.scales(rows.image)
+            last["centroid_size_mm"] = centroid_sizes(shapes) * spacing[:, 0]
         if self.settings.morphometrics:
             columns |= morphometrics(self.aam, shapes)
         last |= self.measuring.measured(rows.image, rows)

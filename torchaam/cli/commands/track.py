@@ -5,6 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from torchaam.cli.console import say
 from torchaam.cli.processes import own_device
 from torchaam.cli.results import claimed_folder
@@ -38,20 +40,26 @@ def run(settings: Settings) -> int:
     smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
     tracker = Tracker(aam, smoothing, instances=settings.instances)
     measurements = measurements_of(settings, aam.names)
-    if videos:
-        # All are matched at once, so that none takes the scale of its namesake in another folder.
-        known = spacings(settings.mm_per_pixel, videos)
-        each = [
-            None if known is None or known[at].isnan().any() else known[at, None] for at in range(len(videos))
-        ]
-        return _track_each(
-            settings, tracker, {video: Measuring(aam, own, measurements) for video, own in zip(videos, each)}
-        )
+    if not videos:
+        return _track(settings, tracker, Measuring(aam, _spacing_of_frames(settings), measurements))
+    each = [Measuring(aam, spacing, measurements) for spacing in _spacing_of_videos(settings, videos)]
+    return _track_each(settings, tracker, dict(zip(videos, each)))
+
+
+def _spacing_of_frames(settings: Settings) -> Tensor | None:
+    """(N, 2) for the frames of a stack or a folder, and (1, 2) for a video file."""
     source, files = Path(settings.video).expanduser(), frame_files(settings.video)
-    spacing = spacings(
+    return spacings(
         settings.mm_per_pixel, files or [source], dicom_spacings(files) if files else None, source
     )
-    return _track(settings, tracker, Measuring(aam, spacing, measurements))
+
+
+def _spacing_of_videos(settings: Settings, videos: list[Path]) -> list[Tensor | None]:
+    """(1, 2) each. All are matched at once, so that none takes the scale of a namesake in another folder."""
+    known = spacings(settings.mm_per_pixel, videos)
+    return (
+        [None] * len(videos) if known is None else [None if own.isnan().any() else own[None] for own in known]
+    )
 
 
 def _track_each(settings: Settings, tracker: Tracker, videos: dict[Path, Measuring]) -> int:

@@ -69,11 +69,8 @@ def write_scores(
     last, of_measurements = {LIKELIHOOD: fitted.likelihood}, dict[str, Any]()
     agreement = measurements.agreement(aam, fitted, data) if measurements else {}
     for title, each in agreement.items():
-        last |= {
-            title: each.fitted,
-            title + EXPECTED_ERROR: each.expected_error,
-            f"{title}_label": each.labelled,
-        }
+        last |= {title: each.fitted, title + EXPECTED_ERROR: each.expected_error}
+        last[f"{title}_label"] = each.labelled
         of_measurements |= {f"{title}_{name}": figure for name, figure in each.summary().items()}
     write_report(folder, aam, data, fitted, scores, extra, start, boxed, learning, agreement)
     images = "" if data.pixels is not None else image_folder(data.paths, folder)
@@ -95,4 +92,5 @@ def _say_agreement(agreement: dict[str, Agreement]) -> None:
     say(" " * (2 + width) + "".join(f"{title:>12}" for title in titles.values()))
     for title, each in agreement.items():
         summary = each.summary()
-        say(f"  {title:<{width}}" + "".join(f"{figure_text(summary[name]['value']):>12}" for name in titles))
+        cells = [figure_text(summary[name]["value"], "#.4g").rjust(12) for name in titles]
+        say(f"  {title:<{width}}{''.join(cells)}")

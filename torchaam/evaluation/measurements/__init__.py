@@ -37,7 +37,7 @@ class _Measured(NamedTuple):
     name: str
     unit: str
     values: Tensor  # (N,)
-    errors: Tensor | None  # (N,)
+    errors: Tensor  # (N,); of labels, none are expected
 
     @property
     def title(self) -> str:
@@ -62,13 +62,14 @@ class Measurements:
         pixel spacing of the DICOM files that were fitted.
         """
         spacing = _file_spacing(fit) if scale is None else checked_spacing(scale, len(fit.points))
-        columns: dict[str, Any] = {}
+        columns: dict[str, Tensor] = {}
         for each in self._of_fits(aam, fit, spacing):
             columns |= {each.title: each.values, each.title + EXPECTED_ERROR: each.errors}
         return columns
 
     def of_labels(self, data: Dataset) -> dict[str, Tensor]:
         """Each measurement of a dataset's points, with its scale."""
+        self._check_names(data.names, "the dataset")
         return {each.title: each.values for each in self._measure(data.points, _spacing_of(data))}
 
     def agreement(self, aam: TrainedModel, fit: Fitted, data: Dataset) -> dict[str, Agreement]:
@@ -77,19 +78,21 @@ class Measurements:
             raise InputError(f"there are {len(fit.points)} fits for {len(data)} labelled objects")
         labelled, results = self.of_labels(data), {}
         for each in self._of_fits(aam, fit, _spacing_of(data)):
-            assert each.errors is not None
-            values = labelled[each.title], each.values, each.errors
-            results[each.title] = Agreement(
-                each.name, each.unit, *values, self.definitions[each.name].is_circular
-            )
+            values, is_circular = (each.values, each.errors), self.definitions[each.name].is_circular
+            results[each.title] = Agreement(each.name, each.unit, labelled[each.title], *values, is_circular)
         return results
 
+    def _check_names(self, names: list[str], whose: str) -> None:
+        """Other names go by their order, since many formats hold none."""
+        if len(names) != len(self.names):
+            raise InputError(f"{whose} has {len(names)} landmarks, not {len(self.names)}")
+        if names != self.names and sorted(names) == sorted(self.names):
+            raise InputError(f"{whose} has the landmarks in another order than the measurements were given")
+
     def _of_fits(self, aam: TrainedModel, fit: Fitted, spacing: Tensor | None) -> list[_Measured]:
-        if len(aam.names) != len(self.names):
-            raise InputError(f"the model has {len(aam.names)} landmarks, not {len(self.names)}")
-        return self._measure(
-            fit.points, spacing, LandmarkErrors.of(aam, fit.expected_error, self._used, spacing)
-        )
+        self._check_names(aam.names, "the model")
+        errors = LandmarkErrors.of(aam, fit.expected_error, self._used, spacing)
+        return self._measure(fit.points, spacing, errors)
 
     @torch.inference_mode(False)
     @torch.enable_grad()
@@ -106,10 +109,12 @@ class Measurements:
         for name, definition in self.definitions.items():
             values[name] = _evaluate(definition, landmarks, values)
             unit, factor = _unit(definition, spacing)
-            value, error = (values[name].detach() * factor).nan_to_num(math.nan, math.nan, math.nan), None
+            value = values[name].detach() * factor
+            value = value.where(value.isfinite(), math.nan)
+            error = torch.zeros_like(value).where(~value.isnan(), math.nan)
             if errors is not None:
                 slopes = torch.autograd.grad(values[name].sum(), leaves, retain_graph=True, allow_unused=True)
-                error = (errors.propagated(slopes) * factor).where(~value.isnan(), math.nan)
+                error += errors.propagated(slopes) * factor
                 error = error.clamp(max=_WORST_ANGLE) if unit == DEGREES else error
             results.append(_Measured(name, unit, value, error))
         return results
@@ -121,9 +126,8 @@ def _evaluate(
     """(N,) from `landmarks` (N, 2) in square pixels."""
 
     def located(point: tuple[int, ...]) -> Tensor:
-        return (
-            landmarks[point[0]] if len(point) == 1 else torch.stack([landmarks[at] for at in point]).mean(0)
-        )
+        each = [landmarks[at] for at in point]
+        return each[0] if len(each) == 1 else torch.stack(each).mean(0)
 
     if isinstance(definition, Direct):
         points = torch.stack(list(map(located, definition.points)), 1)
@@ -151,10 +155,8 @@ def _spacing_of(data: Dataset) -> Tensor | None:
 
 
 def _file_spacing(fit: Fitted) -> Tensor | None:
-    images = getattr(fit, "images", ())
-    if not isinstance(images, list | tuple) or not all(
-        isinstance(each, str | os.PathLike) for each in images
-    ):
+    files = [Path(image) for image in getattr(fit, "images", ()) if isinstance(image, str | os.PathLike)]
+    if len(files) < len(fit.points):
         return None
-    spacing = dicom_spacings([Path(image) for image in images])
+    spacing = dicom_spacings(files)
     return None if spacing.isnan().all() else spacing
