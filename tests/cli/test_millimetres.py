@@ -65,7 +65,7 @@ def test_evaluate_gives_millimetres_and_the_shares_within_them(evaluate, boxes, 
     page = Path("a/report.html").read_text("utf-8")
     assert len(set(shares.values())) == 4 and "Within 2.5 mm" in page
     each = [float(cell) for cell in re.findall(r">([\d.]+) %</td>", page)]
-    assert sorted(each) == pytest.approx(sorted(100 * (misses <= 2).float().mean(0)), abs=0.1)
+    assert sorted(each) == pytest.approx(sorted((100.0 * (misses <= 2)).mean(0).tolist()), abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,24 @@
 """Files that give each image one value, such as its group."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from torchaam.data.findings import Findings
-from torchaam.data.formats.table import Table, column, image_column, read_table, unescape
+from torchaam.data.formats.table import column, image_column, read_table, unescape
 from torchaam.data.matching import match_names
 from torchaam.data.paths import some
 
 Value = TypeVar("Value")
 
 
-def read_column(
-    csv: Path, titles: Sequence[str], parse: Callable[[Table, str, str], Value]
-) -> Iterator[tuple[str, str, Value]]:
-    """Per row: its place, its image, and `parse(table, cell, place)` of the column with one of `titles`."""
+def read_column(csv: Path, title: str) -> Iterator[tuple[str, str, str]]:
+    """Per row: its place, its image, and its text in the column `title`."""
     table = read_table(
-        csv, lambda cells: None not in (image_column(cells), column(cells, *titles)), f"image,{titles[0]}"
+        csv, lambda cells: None not in (image_column(cells), column(cells, title)), f"image,{title}"
     )
-    image, value = image_column(table.header) or 0, column(table.header, *titles) or 0
-    return ((where, unescape(cells[image]), parse(table, cells[value], where)) for where, cells in table.rows)
+    image, value = image_column(table.header) or 0, column(table.header, title) or 0
+    return ((where, unescape(cells[image]), unescape(cells[value])) for where, cells in table.rows)
 
 
 def by_image(

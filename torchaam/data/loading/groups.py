@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchaam.data.findings import Findings
-from torchaam.data.formats.table import unescape
 from torchaam.data.image_tables import by_image, read_column
 from torchaam.data.paths import PathLike, relative_names, suffix_of
 from torchaam.errors import InputError
@@ -35,6 +34,6 @@ def _from_pattern(pattern: str, paths: Sequence[Path]) -> list[str]:
 
 
 def _from_table(csv: Path, paths: Sequence[Path], findings: Findings) -> list[str]:
-    rows = read_column(csv, ["group"], lambda table, cell, where: unescape(cell))
+    rows = read_column(csv, "group")
     groups = by_image(rows, paths, "is already in group {!r}", findings)
     return [groups.get(path, "") for path in paths]
