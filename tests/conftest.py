@@ -9,6 +9,9 @@ from filelock import FileLock
 import torchaam
 from torchaam.backends.cpu import compiling
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # its kernels then run on CPU tensors; it reads this when imported
+
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 SLOWEST_FILES = ("test_real_sets.py", "test_deep.py", "test_export.py", "test_distributed.py", "test_docs.py")
 

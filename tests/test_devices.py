@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 import torchaam
 from tests.simulated_gpu import GPU, on_gpu, simulated_gpu
 from torchaam.backends import backend_for, pack
+from torchaam.backends.cuda import trials
 from torchaam.backends.runner import Runner, run_stage
 from torchaam.inference.search import best_windows
 from torchaam.model.cascade import Cascade
@@ -112,11 +113,14 @@ def test_tensor_path_trains_as_the_kernel_does(kernel_trained, few_faces, test_f
     assert_same_points(trained.fit(test_faces.pixels, test_faces.boxes).points, expected)
 
 
-def test_fitting_stays_on_the_gpu_and_never_waits(host_model, kernel_points, test_faces, tmp_path):
+@pytest.mark.parametrize("kernels", ["stand-ins", None])
+def test_fitting_stays_on_the_gpu_and_never_waits(
+    kernels, host_model, kernel_points, test_faces, tmp_path, caplog
+):
     host_model.save(tmp_path / "model.safetensors")
-    with simulated_gpu() as gpu:
+    with simulated_gpu(kernels) as gpu:
         results = use_everything(torchaam.AAM.load(tmp_path / "model.safetensors", GPU), test_faces)
-    assert gpu.waits_inside(*NEVER_WAIT) == []
+    assert gpu.waits_inside(*NEVER_WAIT) == [] and len(caplog.records) == (kernels is None)
     for found, expected in zip(results, kernel_points, strict=True):
         assert on_gpu(found)
         assert_same_points(found, expected)
@@ -128,7 +132,7 @@ def test_host_images_go_up_without_waiting(host_model, test_faces):
         aam.to(GPU).fit(test_faces.pixels[:1], test_faces.boxes[:1])
         gpu.waits.clear()
         aam.fit(test_faces.pixels, test_faces.boxes)
-    assert [name for name, _ in gpu.waits] == []
+    assert gpu.waits_inside(torchaam.AAM.fit) == []
 
 
 @pytest.mark.parametrize(
@@ -136,11 +140,12 @@ def test_host_images_go_up_without_waiting(host_model, test_faces):
     [(TILES_AND_PATCHES, {"starts": 2, "rotation": 90}), (EVERY_PREDICTOR, {"mirror": False})],
     ids=["channels", "every predictor"],
 )
-def test_training_stays_on_the_gpu(stages, settings, few_faces, test_faces, tmp_path):
+def test_training_stays_on_the_gpu(stages, settings, few_faces, test_faces, tmp_path, caplog):
     data = copy.deepcopy(few_faces)
     data.points[::4, 7] = torch.nan
     with simulated_gpu() as gpu:
         aam = torchaam.train(data, stages, device=GPU, **SMALL, **settings)
+        assert trials._passed and "cuda:0" not in caplog.text  # it used the kernels
         starts = aam.fit(test_faces.pixels[:8], test_faces.boxes[:8]).steps[:, 0]
         steps = aam.cascade.run(pack(test_faces.pixels[:8], GPU), starts).steps
         aam.save(tmp_path / "model.safetensors")

@@ -7,9 +7,10 @@ import torch
 
 from torchaam.backends.base import Backend
 from torchaam.backends.cpu.backend import CpuKernel
+from torchaam.backends.cuda.backend import CudaKernels
 from torchaam.ops.images import Images
 
-BACKENDS: list[Backend] = [CpuKernel(), Backend()]  # the first that serves a device is used
+BACKENDS: list[Backend] = [CpuKernel(), CudaKernels(), Backend()]  # the first that serves a device is used
 
 
 def backend_for(device: torch.device) -> Backend:

@@ -31,7 +31,11 @@ class Backend:
 
     def pack(self, arrays: Sequence[np.ndarray], device: torch.device) -> Images:
         """Hold C-contiguous (H, W) and (H, W, 3) arrays, uint8 or float32 and at least 2×2."""
-        return PackedImages.of(arrays, device)
+        return self.adopt(PackedImages.of(arrays, device))
+
+    def adopt(self, images: PackedImages) -> Images:
+        """Hold images that are on a GPU already."""
+        return images
 
     def prepare(self, part: nn.Module) -> Any:
         """Whatever `run` needs for a stage or a confidence estimator, or None if it cannot run that.
@@ -56,6 +60,15 @@ def is_plain(module: nn.Module, cls: type) -> bool:
         isinstance(module, cls)
         and forward is cls.forward  # type: ignore[attr-defined]
         and not (module._forward_hooks or module._forward_pre_hooks)
+    )
+
+
+def is_stock(module: nn.Module) -> bool:
+    """Whether calling `module` runs only this library's code: no class or hook of a user's is in it."""
+    return all(
+        isinstance(each, nn.ModuleList)
+        or (type(each).__module__.startswith("torchaam.") and is_plain(each, type(each)))
+        for each in module.modules()
     )
 
 

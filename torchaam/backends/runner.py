@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ from torch import Tensor, nn
 
 from torchaam.backends.base import Backend, Trace
 from torchaam.model.cascade import Cascade, Result
-from torchaam.model.part import assignments
-from torchaam.ops.devices import rows_that_fit
+from torchaam.model.watch import Watch
+from torchaam.ops.devices import rows_that_fit, upload
 from torchaam.ops.images import Images, mixed
+from torchaam.ops.pyramid import pack_tensors
 
 
 class Runner:
@@ -31,33 +31,19 @@ class Runner:
         self.template = cascade.templates.numpy(force=True)[0] if self.single and has_one_start else None
         self._pixels = cascade.pixels
         self._segments = [self._segments_from(first) for first in range(len(self._parts))]
+        self.is_current = Watch(cascade).is_unchanged
 
-        modules = list(cascade.modules())
-        self._stages = cascade.stages._modules  # type: ignore[attr-defined]
-        self._hooks = [hooks for each in modules for hooks in (each._forward_hooks, each._forward_pre_hooks)]
-        slots = [
-            (held, name)
-            for each in modules
-            for held in (each._buffers, each._parameters)
-            for name in held
-            if held[name] is not None
-        ]
-        self._holders: list[Any] = [held for held, _ in slots]
-        self._names: list[Any] = [name for _, name in slots]
-        self._assignments, self._state = assignments(), self._read_state()
+    def pack(self, arrays: Sequence[Any]) -> Images:
+        """(H, W) and (H, W, 3) arrays, or such tensors on a GPU, as the back end holds them."""
+        if all(isinstance(each, np.ndarray) for each in arrays):
+            return self.backend.pack(mixed(arrays, self.cascade.mix), self.device)
+        tensors = [upload(torch.as_tensor(each), self.device) for each in arrays]
+        planar = [each.movedim(2, 0) if each.ndim == 3 else each for each in tensors]
+        return self.pack_shrunk(planar, torch.zeros(len(planar), dtype=torch.long))
 
-    def is_current(self) -> bool:
-        """Whether the cascade still has the same parts, hooks and memory. Its values may have changed."""
-        return self._assignments == assignments() and self._state == self._read_state()
-
-    def _read_state(self) -> tuple[Any, ...]:
-        tensors: Any = map(getitem, self._holders, self._names)
-        addresses = [*map(Tensor.data_ptr, tensors)]
-        return addresses, [*self._stages.values()], any(self._hooks) and [*map(len, self._hooks)]
-
-    def pack(self, arrays: Sequence[np.ndarray]) -> Images:
-        """(H, W) and (H, W, 3) arrays, as the cascade reads them on its back end."""
-        return self.backend.pack(mixed(arrays, self.cascade.mix), self.device)
+    def pack_shrunk(self, images: Tensor | Sequence[Tensor], levels: Tensor) -> Images:
+        """From what `pack_tensors` takes."""
+        return self.backend.adopt(pack_tensors(images, levels, self.device, self.colour, self.cascade.mix))
 
     def batch_size(self, tries: int = 1) -> int:
         """How many objects, each fitted `tries` times, tensor ops can take at once."""

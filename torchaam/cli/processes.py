@@ -54,13 +54,14 @@ def run_command(settings: Settings) -> int:
         torch.set_num_threads(before)
 
 
-def own_device(name: str) -> torch.device:
-    """Under torchrun, each process takes the GPU of its local rank."""
+def own_device(name: str) -> str | torch.device:
+    """Under torchrun, each process takes the GPU of its local rank. Otherwise auto stays auto."""
     device = resolve_device(str(name))
     if device.type == "cuda" and ProcessGroup.current().size > 1:
         device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
         torch.cuda.set_device(device)
-    return device
+        return device
+    return name if name == "auto" else device
 
 
 def in_batches(work: Callable[[slice], Result], batches: Sequence[slice], what: str) -> Iterator[Result]:

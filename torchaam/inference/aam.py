@@ -14,6 +14,7 @@ from torchaam.inference import detection, search
 from torchaam.inference.arguments import Request, checked_drag, checked_request
 from torchaam.inference.fit import Fit
 from torchaam.inference.fitting import fit_objects
+from torchaam.inference.host import MOST_OBJECTS, HostCopy, handed_back, is_small
 from torchaam.inference.single import fit_single
 from torchaam.model import pins
 from torchaam.model.cascade import Result, joined
@@ -30,11 +31,16 @@ if TYPE_CHECKING:
 class AAM(TrainedModel):
     """A trained model, which fits objects in images."""
 
+    is_auto = False  # whether device=auto put it on a GPU; small calls then run on the CPU
+
     def __repr__(self) -> str:
         return f"AAM({len(self.names)} landmarks, {len(self.cascade.stages)} stages, on {self.device})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_runner": None}  # a copy's runner must read the copy's tensors
+        return super().__getstate__() | {
+            "_runner": None,
+            "_host": None,
+        }  # a copy's must follow its own tensors
 
     def save(self, path: str | os.PathLike[str]) -> None:
         checkpoint.write(self, path)
@@ -54,9 +60,9 @@ class AAM(TrainedModel):
                 has one. The file holds their weights, but never code.
         """
         target = resolve_device(device)
-        return checkpoint.read(path, cls, [features] if isinstance(features, nn.Module) else features).to(
-            target
-        )
+        aam = checkpoint.read(path, cls, [features] if isinstance(features, nn.Module) else features)
+        aam.is_auto = device == "auto" and target.type != "cpu"
+        return aam.to(target)
 
     def fit(
         self,
@@ -78,6 +84,9 @@ class AAM(TrainedModel):
             pinned: landmarks to hold still: indices or a mask into `points`, or (N, P, 2) with NaN for free.
             skip_unreadable: give a bad image a row of NaN, named in `Fit.problems`, rather than an error.
         """
+        if self.is_auto and is_small(images, boxes, points) and (host := self.for_small_calls()) is not self:
+            options = {"image_index": image_index, "pinned": pinned, "skip_unreadable": skip_unreadable}
+            return handed_back(host.fit(images, boxes, points, **options), self)
         runner = self._current_runner()
         from_boxes = boxes is not None and points is None and image_index is None and pinned is None
         if from_boxes and (single := fit_single(self, runner, images, boxes)) is not None:
@@ -104,8 +113,10 @@ class AAM(TrainedModel):
             expected_error: (N, P) of that fit; doubtful landmarks then move further than sure ones.
         """
         given = checked_drag(len(self.names), points, pinned, expected_error)
-        with full_precision(self.device):
-            return pins.follow(self.cascade.error_covariance, *(upload(each, self.device) for each in given))
+        aam = self.for_small_calls() if len(given[0]) <= MOST_OBJECTS else self
+        with full_precision(aam.device):
+            moved = pins.follow(aam.cascade.error_covariance, *(upload(each, aam.device) for each in given))
+        return upload(moved, self.device)
 
     def detect(self, image: Any, *, min_size: float | None = None, candidates: int = 200) -> Fit:
         """Every object in one image whose fit is `ok`, the most confident first.
@@ -116,6 +127,8 @@ class AAM(TrainedModel):
         """
         if candidates < 1 or (min_size is not None and not min_size > 0):
             raise InputError("min_size and candidates must be positive")
+        if is_small(image) and (host := self.for_small_calls()) is not self:
+            return handed_back(host.detect(image, min_size=min_size, candidates=candidates), self)
         runner = self._current_runner()
         with full_precision(runner.device):
             request = detection.candidates(runner, self.detector, image, min_size, candidates)
@@ -130,6 +143,15 @@ class AAM(TrainedModel):
         from torchaam.viz.sheets import panel_sheet  # matplotlib is slow to import
 
         return panel_sheet(list(mode_panels(self).values()), 1.75)
+
+    def for_small_calls(self) -> Self:
+        """The model itself or, if device=auto put it on a GPU, an up-to-date copy on the CPU."""
+        if not self.is_auto or self.cascade.templates.is_cpu:
+            return self
+        host = vars(self).get("_host")
+        if host is None or not host.is_current():
+            host = vars(self)["_host"] = HostCopy(self)
+        return host.model or self
 
     def _current_runner(self) -> Runner:
         runner = vars(self).get("_runner")

@@ -9,17 +9,19 @@ import torch
 from torch import Tensor
 
 from torchaam.backends.runner import Runner
-from torchaam.data.images import MAX_PIXELS, channels_first
+from torchaam.data.images import MAX_PIXELS
 from torchaam.inference.crops import Cropper, Placements, problems_of
+from torchaam.inference.device_images import on_device
 from torchaam.model.cascade import Result
 from torchaam.ops.boxes import box_sizes
-from torchaam.ops.devices import rows_that_fit, upload
-from torchaam.ops.images import Images
-from torchaam.ops.pyramid import pack_pyramid, shrink_levels
+from torchaam.ops.devices import rows_that_fit
+from torchaam.ops.images import Images, distinct
+from torchaam.ops.pyramid import shrink_levels
 from torchaam.ops.threads import spans
 
 _MARGIN = 1.0  # of context around a box, in its sizes: as far as a poor start may have to travel
 _SMALL = 200_000  # pixels; cutting such an image takes longer than it saves
+_UPLOADED_AT_ONCE = 1024  # objects: enough to fill a GPU, which then fits them while the next are decoded
 
 
 class Batch(NamedTuple):
@@ -47,13 +49,16 @@ def load_batches(
     whole: bool = False,  # whether one batch may hold all, if their images need no copies
 ) -> Iterator[Batch]:
     sizes, resolution = box_sizes(boxes), runner.cascade.resolution
-    if runner.device.type == "cpu" and all(map(is_ready, images)) and sizes.max() < 2 * resolution:
+    is_unshrunk = sizes.max() < 2 * resolution
+    if runner.device.type == "cpu" and is_unshrunk and all(map(is_ready, images)):
         return _as_they_are(runner, images, len(images) if whole else most)
     levels = shrink_levels(torch.from_numpy(sizes), resolution)
-    if isinstance(images, Tensor) and not images.is_cpu and images.ndim in (3, 4):
-        batch = images.movedim(3, 1) if images.ndim == 4 and not channels_first(images[0]) else images
-        if min(batch.shape[-2:]) > 1:
-            return _shrunk_on_device(runner, batch, levels, most)
+    if (tensors := on_device(images, runner.device)) is not None:
+        return _shrunk_on_device(runner, tensors, levels, most)
+    if runner.device.type != "cpu":
+        most = min(most, _UPLOADED_AT_ONCE)
+        if is_unshrunk and all(is_ready(each) and each.size <= _SMALL for each in images):
+            return _as_they_are(runner, images, most)
     return _cropped(runner, images, boxes, levels, most)
 
 
@@ -62,20 +67,22 @@ def _as_they_are(runner: Runner, images: Sequence[np.ndarray], most: int) -> Ite
         yield Batch(rows, runner.pack(images[rows]), None, {})
 
 
-def _shrunk_on_device(runner: Runner, images: Tensor, levels: Tensor, most: int) -> Iterator[Batch]:
+def _shrunk_on_device(
+    runner: Runner, images: Tensor | list[Tensor], levels: Tensor, most: int
+) -> Iterator[Batch]:
+    sizes = (
+        [images[0].numel()] * len(images)
+        if isinstance(images, Tensor)
+        else [*map(Tensor.numel, distinct(images)[0])]
+    )
     # A pixel's grey, padded and shrunk copies take about a tenth of the memory that a sampled one does.
-    most = min(most, rows_that_fit(1 + images[0].numel() // 10, runner.device))
+    if (room := rows_that_fit(1 + max(sizes) // 10, runner.device)) < len(sizes):
+        most = min(most, room)
     for rows in spans(len(images), most):
-        own, factors = levels[rows], 2.0 ** levels[rows]
-        pyramid = pack_pyramid(
-            images[rows].to(runner.device),
-            upload(own, runner.device),
-            int(own.max()),
-            runner.colour,
-            runner.cascade.mix,
-        )
+        factors = 2.0 ** levels[rows]
         placements = Placements(factors, ((factors - 1) / 2)[:, None].repeat(1, 2))
-        yield Batch(rows, pyramid, placements.to(runner.device), {})
+        moved = placements.to(runner.device) if levels[rows].any() else None
+        yield Batch(rows, runner.pack_shrunk(images[rows], levels[rows]), moved, {})
 
 
 def _cropped(

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from torchaam.backends.runner import Runner
-from torchaam.data.images import image_size, to_pixels
+from torchaam.data.images import image_size
 from torchaam.inference import scanning
 from torchaam.inference.arguments import Request
+from torchaam.inference.device_images import pixels_for
 from torchaam.inference.scanning import LEAST_FRACTION, SMALLEST
 from torchaam.model.cascade import Result, joined
 from torchaam.model.detector import SIZE_STEP, Detector, Lattice
@@ -44,7 +45,7 @@ def candidates(
     patience = scanning.windows_to_fit(detector, patience, runner.is_deep)
     for side, lattice in _octaves(detector, (height, width), min_size):
         if decoded != (factor := scanning.scan_factor(side)):
-            decoded, array = factor, to_pixels(image, factor, runner.colour)
+            decoded, array = factor, pixels_for(runner, image, factor)
             images, source = runner.pack([array]), array if factor == 1 else image
         for corner in product(np.arange(0, width, side), np.arange(0, height, side)):
             place = torch.tensor([[side, *corner]], dtype=torch.float32) / factor

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from torchaam.backends.runner import Runner
-from torchaam.data.images import image_size, to_pixels
+from torchaam.data.images import image_size
 from torchaam.errors import InputError
 from torchaam.inference import scanning
 from torchaam.inference.arguments import Request
+from torchaam.inference.device_images import for_each, pixels_for
 from torchaam.inference.finds import (
     CERTAIN,
     DEEP_SUPPORT,
@@ -39,7 +40,7 @@ from torchaam.model.detector import SIZE_STEP, Detector, Lattice
 from torchaam.ops.devices import rows_that_fit, upload
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import enlarge
-from torchaam.ops.threads import parallel, spans
+from torchaam.ops.threads import spans
 
 _AT_ONCE = 32  # images
 
@@ -48,7 +49,7 @@ def fit_found(
     runner: Runner, detector: Detector, request: Request
 ) -> Iterator[tuple[Result, dict[int, str]]]:
     """As `fit_objects`, a part at a time, for a request with no starts."""
-    stream = iter(parallel(partial(_overview, runner.colour), request.images))
+    stream = iter(for_each(partial(_overview, runner), request.images))
     for rows in spans(len(request.images), _AT_ONCE):
         arrays, factors = zip(*islice(stream, rows.stop - rows.start))
         find, scales = _best(runner, detector, arrays), torch.tensor(factors).clamp(min=1)[:, None]
@@ -63,11 +64,11 @@ def fit_found(
         yield reconsidered(runner.cascade, result, find.odds, spread), problems
 
 
-def _overview(colour: bool, image: Any) -> tuple[np.ndarray, int]:
+def _overview(runner: Runner, image: Any) -> tuple[np.ndarray, int]:
     """The image, shrunk to a size that is enough for finding objects, and the factor."""
     try:
         factor = scanning.scan_factor(max(image_size(image)))
-        return to_pixels(image, factor, colour), factor
+        return pixels_for(runner, image, factor), factor
     except InputError:  # with factor 0 the fit reads the image again, and reports it in its row
         return np.zeros((32, 32), np.uint8), 0
 

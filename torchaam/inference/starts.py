@@ -10,7 +10,7 @@ from torchaam.backends.runner import Runner
 from torchaam.inference.arguments import Request
 from torchaam.inference.batches import Batch, load_batches
 from torchaam.model.cascade import Cascade, Result, Run, place
-from torchaam.ops.boxes import Array, tight_boxes
+from torchaam.ops.boxes import Array, box_centres, box_sizes, tight_boxes
 from torchaam.ops.devices import upload
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import as_complex, as_points, transform
@@ -45,9 +45,13 @@ def inward(batch: Batch, points: Tensor | None, device: torch.device) -> Tensor:
 
 def _starts(cascade: Cascade, boxes: np.ndarray) -> Tensor:  # (N, 4) -> (N, K, P, 2)
     templates, aspect = cascade.templates, cascade.aspect
-    if templates.is_cpu and aspect is None:  # for one box, NumPy takes a third of the time that torch does
+    if aspect is not None:
+        return place(templates, upload(torch.from_numpy(boxes), templates.device), aspect)
+    if templates.is_cpu:  # for one box, NumPy takes a third of the time that torch does
         return torch.from_numpy(place(templates.numpy(force=True), boxes))
-    return place(templates, upload(torch.from_numpy(boxes), templates.device), aspect)
+    frames = np.column_stack([box_centres(boxes), box_sizes(boxes)])[:, None, None]
+    centres, sizes = upload(torch.from_numpy(frames), templates.device).split(2, 3)
+    return torch.addcmul(centres, sizes, templates)  # one launch, where `place` takes eleven
 
 
 def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> Result:  # (N, P, 2)

@@ -63,8 +63,18 @@ class ConfidenceEstimator(Part):
     def forward(self, images: Images, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The (N,) log odds that `points` (N, P, 2) are good, and (N, P) expected errors and likelihoods."""
         pose = self.shape.pose(points)
-        size, outputs = scale_of(pose)[:, None], self.predictor(self.extractor(images, points, pose))
-        local, overall = evidence(outputs, self.shape.deviation(points, pose))
+        features = self.extractor(images, points, pose)
+        return self.judge(images, points, pose, self.shape.deviation(points, pose), features)
+
+    def judge(
+        self,
+        images: Images,
+        points: Tensor,  # (N, P, 2)
+        pose: Tensor,  # (N, 4)
+        deviation: Tensor,  # (N, P, 2)
+        features: Tensor,  # (N, P, F)
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        size, (local, overall) = scale_of(pose)[:, None], evidence(self.predictor(features), deviation)
         logit = (overall * self.logit_weights[:3]).sum(1) + self.logit_weights[3]
         error = (per_landmark(local, overall, self.error_weights) + self.error_bias).clamp(max=0).exp()
         error = torch.maximum(error, least_error(logit))

@@ -40,12 +40,9 @@ class Stage(Part):
         for _ in range(self.iterations):
             pose = self.shape.pose(points)
             if self.joint:
-                evidence = self.predictor(self.extractor(images, points, pose).flatten(1)[:, None])
+                step = self.joint_step(self.extractor(images, points, pose))
             else:
-                evidence = torch.cat(
-                    [self.votes(images, points, pose), self.shape.deviation(points, pose)], 1
-                )
-            step = self.update(evidence.flatten(1)[:, None])[:, 0].unflatten(1, (-1, 2))
+                step = self.voted_step(self.votes(images, points, pose), self.shape.deviation(points, pose))
             points = torch.where(moving, points + turn(step, pose), points)
             if self.tolerance:
                 moving = moving & (step.square().mean((1, 2), keepdim=True) * 2 >= self.tolerance**2)
@@ -53,6 +50,15 @@ class Stage(Part):
                 if points.is_cpu and not torch.compiler.is_compiling() and not moving.any():
                     break
         return points
+
+    def joint_step(self, features: Tensor) -> Tensor:  # (N, B, F) -> (N, P, 2), in the mean shape's frame
+        return self._step(self.predictor(features.flatten(1)[:, None]))
+
+    def voted_step(self, votes: Tensor, deviation: Tensor) -> Tensor:  # (N, P, 2) each
+        return self._step(torch.cat([votes, deviation], 1))
+
+    def _step(self, evidence: Tensor) -> Tensor:
+        return self.update(evidence.flatten(1)[:, None])[:, 0].unflatten(1, (-1, 2))
 
     def votes(self, images: Images, points: Tensor, pose: Tensor) -> Tensor:  # (N, P, 2), (N, 4)
         """(N, P, 2): each landmark's own step, in the mean shape's frame."""

@@ -1,11 +1,14 @@
 """Choosing a device, copying to it, and its free memory."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
 from torchaam.errors import InputError
 
 _BYTES_PER_SAMPLE = 200  # the peak of sampling and HOG by tensor ops
+_LARGE = 2**20  # bytes; a smaller upload takes about as long as changing streams does
 _HOST_BYTES = 800_000_000  # what one batch may take of a laptop's memory
 
 
@@ -26,14 +29,33 @@ def resolve_device(name: str | torch.device) -> torch.device:
     return device
 
 
+def indexed(device: torch.device) -> torch.device:
+    """`cuda` as the `cuda:N` that it stands for, which is what a tensor's device says."""
+    is_open = device.type == "cuda" and device.index is None
+    return torch.device("cuda", torch.cuda.current_device()) if is_open else device
+
+
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy a host tensor to `device`; on CUDA, without waiting for the work that is queued there.
+    """The tensor on `device`. A copy from the host to CUDA does not wait for the work that is queued there.
 
     Only pinned memory is kept alive until a copy has read it, and only CUDA has that.
     """
-    if device.type != "cuda":
+    if device.type != "cuda" or not tensor.is_cpu:
         return tensor.to(device)
-    return tensor.pin_memory().to(device, non_blocking=True)
+    if tensor.nbytes < _LARGE:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    working, copying = torch.cuda.current_stream(device), _copy_stream(indexed(device))
+    with torch.cuda.stream(copying):
+        copy = tensor.pin_memory().to(device, non_blocking=True)
+    working.wait_stream(copying)
+    copy.record_stream(working)  # or the next upload could take its memory while it is still being read
+    return copy
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    """On a stream of its own, one batch goes up while the one before is fitted."""
+    return torch.cuda.Stream(device)
 
 
 def rows_that_fit(pixels: int, device: torch.device) -> int:

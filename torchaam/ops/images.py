@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchaam.ops.colour import LUMA
 from torchaam.ops.devices import upload
+from torchaam.ops.threads import share
 
 
 class BlockGrid(NamedTuple):
@@ -93,23 +94,35 @@ class PackedImages(Images):
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray], device: torch.device) -> "PackedImages":
         """From (H, W) and (H, W, 3) arrays, with one upload for them all."""
+        arrays, owners = distinct(arrays)
         planes, index = split_planes(arrays)
         sizes = np.array([plane.shape for plane in planes])
         areas = sizes.prod(1)
         dtype = torch.uint8 if all(plane.dtype == np.uint8 for plane in planes) else torch.float32
         pixels = torch.empty(int(areas.sum()), dtype=dtype, pin_memory=device.type == "cuda")
-        np.concatenate([plane.ravel() for plane in planes], out=pixels.numpy())
-        table = np.column_stack([areas.cumsum() - areas, sizes, sizes[:, 1]])[index]
-        return cls(upload(pixels, device), upload(torch.from_numpy(table), device))
+        flat, starts = pixels.numpy(), np.append(0, areas.cumsum())
+
+        def copy(at: slice) -> None:
+            np.concatenate(
+                [each.ravel() for each in planes[at]], out=flat[starts[at.start] : starts[at.stop]]
+            )
+
+        share(copy, len(planes), least=64)  # one thread copies more slowly than the bus uploads
+        table = np.column_stack([starts[:-1], sizes, sizes[:, 1]])[index][owners]
+        return cls(pixels, torch.from_numpy(table)).to(device)
 
     @property
     def has_colour(self) -> bool:
         return self.table.shape[1] > 1
 
-    def select(self, rows: Tensor | slice) -> "PackedImages":
-        return PackedImages(self.pixels, self.table[rows], None if self.views is None else self.views[rows])
+    def to(self, device: torch.device) -> "PackedImages":
+        views = None if self.views is None else upload(self.views, device)
+        return PackedImages(upload(self.pixels, device), upload(self.table, device), views)
 
-    def viewed(self, views: Tensor) -> "PackedImages":
+    def select(self, rows: Tensor | slice) -> Self:
+        return replace(self, table=self.table[rows], views=None if self.views is None else self.views[rows])
+
+    def viewed(self, views: Tensor) -> Self:
         return replace(self, views=views)
 
     def inset(self, positions: Tensor) -> Tensor:
@@ -129,6 +142,14 @@ class PackedImages(Images):
         x, y = x - left, y - top
         upper, lower = a + (b - a) * x, c + (d - c) * x
         return upper + (lower - upper) * y
+
+
+def distinct(images: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """Each image once, though several objects hold it, and which of those each object has."""
+    images = list(images)  # a batch makes a new view each time that it is indexed
+    by_identity = {id(image): image for image in images}
+    places = {identity: place for place, identity in enumerate(by_identity)}
+    return list(by_identity.values()), [places[id(image)] for image in images]
 
 
 def mixed(arrays: Sequence[np.ndarray], mix: Sequence[float] | None) -> Sequence[np.ndarray]:

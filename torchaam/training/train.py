@@ -84,6 +84,7 @@ def train(
             in_colour = _train(cutter, replace(config, mix=mix), *options)
             aam = in_colour if adaptation.is_better(in_colour.held_out_error, aam.held_out_error) else aam
     cutter.forget_unused()
+    aam.is_auto = device == "auto" and target.type != "cpu"
     return aam
 
 

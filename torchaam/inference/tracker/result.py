@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchaam.inference.aam import AAM
 from torchaam.inference.fit import Fit
 from torchaam.inference.tracker.sightings import Sighting
 from torchaam.inference.tracker.tracks import Track
@@ -22,9 +23,8 @@ class TrackedFit(Fit):
     track: Tensor  # (N,): each object's number, from 0, which it keeps from frame to frame
 
 
-def tracked_fit(view: View, rows: dict[int, Sighting], frame: Any) -> TrackedFit:
-    aam, device = view.aam, view.runner.device
-    count, landmarks = len(rows), len(aam.names)
+def tracked_fit(aam: AAM, rows: dict[int, Sighting], frame: Any) -> TrackedFit:
+    count, landmarks, device = len(rows), len(aam.names), aam.device
     steps = np.empty((count, 1 + len(aam.cascade.stages), landmarks, 2), np.float32)
     error, likelihood = np.empty((2, count, landmarks), np.float32)
     for at, row in enumerate(rows.values()):

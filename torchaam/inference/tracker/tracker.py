@@ -87,7 +87,7 @@ class Tracker:
                 hold them where they last were.
         """
         colours = to_pixels(frame, colour=True)
-        view = View(self._memory.time + 1, colours, self.aam, self._body)
+        view = View(self._memory.time + 1, colours, self.aam.for_small_calls(), self._body)
         told = self._told(view, points, box, pinned)
         if self._limit and len(told) > self._limit:
             raise InputError(f"a tracker with instances={self.instances} was given {len(told)} objects")
@@ -95,7 +95,7 @@ class Tracker:
         rows = self._step(view, told)
         if self._limit == 1 and self._was_mistaken():
             self.reset()
-        return tracked_fit(view, rows, frame)
+        return tracked_fit(self.aam, rows, frame)
 
     def _told(self, view: View, points: Any, box: Any, pinned: Any) -> list[Sighting]:
         """The fits from what the user gives."""
@@ -109,8 +109,8 @@ class Tracker:
             last = track.points[None].astype(np.float32)
             pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))
         if has_start or not track:
-            return sightings_of(self.aam.fit(images, box, points, pinned=pinned), view)
-        return sightings_of(self.aam.fit(images, points=track.predicted_points(view), pinned=pinned), view)
+            return sightings_of(view.aam.fit(images, box, points, pinned=pinned), view)
+        return sightings_of(view.aam.fit(images, points=track.predicted_points(view), pinned=pinned), view)
 
     def _was_mistaken(self) -> bool:
         """Whether the one object that the search chose never fitted clearly, and has long been lost."""
