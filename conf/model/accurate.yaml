@@ -1,4 +1,4 @@
-# Finer patches, more stages, and the mean of the fits from three starts.
+# Finer patches, and more stages.
 defaults:
   - /predictor@stages.s1.predictor: lin_ridge
   - /predictor@stages.s2.predictor: lin_ridge
@@ -12,7 +12,6 @@ defaults:
   - _self_
 
 name: accurate
-starts: 3
 parts: 4
 stretch: 0.02
 stages:
@@ -20,8 +19,8 @@ stages:
   s2: {sampler: landmarks, size: 0.5, samples: 17, modes: 6}
   s3: {sampler: landmarks, size: 0.35, samples: 17, modes: 14}
   s4: {sampler: landmarks, size: 0.25, samples: 17, modes: 30, blocks: 32}
-  s5: {sampler: patches, size: 0.24, samples: 17, cells: 4}
+  s5: {sampler: patches, size: 0.24, samples: 17, cells: 4, iterations: 2}
   s6: {sampler: patches, size: 0.18, samples: 17, cells: 4, iterations: 2}
   s7: {sampler: patches, size: 0.14, samples: 17, cells: 4}
-  s8: {sampler: patches, size: 0.12, samples: 21, cells: 5}
+  s8: {sampler: patches, size: 0.12, samples: 21, cells: 5, iterations: 2}
   s9: {sampler: patches, size: 0.17, samples: 25, cells: 6}

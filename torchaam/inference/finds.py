@@ -26,7 +26,7 @@ _AGREEING = 0.12  # object sizes; fits that end closer than this support each ot
 _RANK_PER_SUPPORT, _ODDS_PER_SUPPORT = 2.0, 3.0  # per log of their number: in choosing, and in the confidence
 # The number that counts neither for a fit nor against it, and the most that counts. A deep fit reaches so far
 # that even a poor likeness draws every window.
-SUPPORT, DEEP_SUPPORT = (5.5, math.inf), (2.0, 2.0)
+SUPPORT, DEEP_SUPPORT = (5.0, math.inf), (2.0, 2.0)
 _HEAT = 1.5  # log odds by which another window's fit must be worse to be e times less likely the object
 
 
