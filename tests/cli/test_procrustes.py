@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.cli.support import points_of, rows_of
 from tests.evaluation.test_procrustes import RIM, leaves
@@ -43,6 +44,7 @@ def test_a_tps_file_needs_no_images_and_may_be_in_any_unit(capsys):
     text = (
         f"LM=3\n{rows(p[:3])}CURVES=1\nPOINTS=8\n{rows(p[3:])}ID=leaf {n}\n" for n, p in enumerate(points)
     )
+    Image.new("L", (9, 9)).save("leaf 0.png")  # its shape lies within one pixel of this
     Path("leaves.tps").write_text("".join(text))
     arguments = ["procrustes", "data.path=leaves.tps", "slide=true", "out=shapes"]
     assert main([*arguments, "mm_per_pixel=10"]) == 0

@@ -1,5 +1,6 @@
 """The files of StereoMorph, Psychomorph, labelme, CVAT, Label Studio and Ultralytics."""
 
+import json
 import os
 from pathlib import Path
 
@@ -97,6 +98,27 @@ def test_specimens_that_lack_a_landmark_or_a_curve_keep_the_layout_in_tps(save, 
         save(f"{stem}.txt", tools.stereomorph(points, curves=own))
     (out,) = write_dataset(load_dataset(tmp_path, curves=True), tmp_path / "out.tps", "tps")
     assert out.read_text().count("LM=4\n") == out.read_text().count("POINTS=20\n") == 3
+
+
+def test_an_accent_may_be_stored_in_either_way(save, tmp_path):
+    save("b.png")
+    for stem, name in (("a", "\u00f6hr"), ("b", "o\u0308hr")):
+        save(f"{stem}.txt", tools.stereomorph(POINTS | {name: (50, 9)}))
+    data = load_dataset(tmp_path)
+    assert data.points.shape == (2, 5, 2) and data.points.isfinite().all()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.json", '"point"'), ("tasks.json", ': "keypointlabels"')])
+def test_the_kind_of_a_shape_may_be_in_any_case(save, name, kind):
+    assert_objects(load_dataset(save(name, FILES[name].replace(kind, kind.title(), 1))), POINTS)
+
+
+def test_a_smaller_group_of_an_ljson_file_is_no_object(save):
+    points = [(y, x) for x, y in POINTS.values()]
+    groups = {"pupils": {"landmarks": {"points": points[:2]}}, "face": {"landmarks": {"points": points}}}
+    data = load_dataset(save("a.ljson", json.dumps({"version": 3, "groups": groups})))
+    assert_objects(data, POINTS)
+    assert "fewer than 4 points" in data.notes[0]
 
 
 def test_stereo_views_are_refused(save):

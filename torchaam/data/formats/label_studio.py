@@ -43,6 +43,7 @@ def _image(data: dict[str, Any]) -> str:
 
 def _drawing(regions: list[dict[str, Any]]) -> Drawing:
     """A point belongs to the box that is its parent, or that a relation joins it to."""
+    regions = [each | {"type": str(each["type"]).strip().lower()} for each in regions]
     boxes = {each.get("id"): each["value"] for each in regions if each["type"].startswith("rectangle")}
     relations = [(each["from_id"], each["to_id"]) for each in regions if each["type"] == "relation"]
     related = {point: box for pair in relations for point, box in (pair, pair[::-1]) if box in boxes}

@@ -15,7 +15,7 @@ def read(path: Path) -> list[Record]:
         if document.get("imageHeight") and document.get("imageWidth"):
             blank.size = int(document["imageHeight"]), int(document["imageWidth"])
         for shape in document["shapes"]:
-            kind, group = str(shape.get("shape_type") or "polygon"), shape.get("group_id")
+            kind, group = str(shape.get("shape_type") or "polygon").strip().lower(), shape.get("group_id")
             points = np.array([(x, y) for x, y in shape["points"]], float)
             if kind in ("point", "points"):
                 drawing.add_points(group, (Point(str(shape["label"]).strip(), x, y) for x, y in points))

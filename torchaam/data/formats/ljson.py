@@ -29,7 +29,12 @@ def read(path: Path) -> list[Record]:
             indices = numbers_from(0, len(record.points))
             record.lines, record.notes = parse_lines(shape.get("connectivity"), indices)
             records.append(record)
-        return records
+    # A group with fewer points is another set of landmarks, such as a face's pupils.
+    most = max((len(record.points) for record in records), default=0)
+    whole = [record for record in records if len(record.points) == most]
+    if len(whole) < len(records):
+        whole[0].notes += (f"its groups of fewer than {most} points are left out",)
+    return whole
 
 
 def _joined(groups: list[Any], path: Path) -> Record:

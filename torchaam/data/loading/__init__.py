@@ -95,11 +95,11 @@ def load_dataset(
     paths = [Path(record.image) for record in records]
     points = np.array([record.points for record in records]).reshape(len(records), len(names), 2)
     found_boxes = found_groups = None
+    if records and not shapes_only:
+        sizes = np.array([headers[record.image].upright for record in records])
+        for row, problem in shape_problems(points, sizes).items():
+            findings.problems.append(f"{records[row].source}: {problem}")
     if records:
-        placed = [row for row, r in enumerate(records) if r.image in headers and not r.extras.doubtful]
-        sizes = np.array([headers[records[row].image].upright for row in placed]).reshape(-1, 2)
-        for row, problem in shape_problems(points[placed], sizes).items():
-            findings.problems.append(f"{records[placed[row]].source}: {problem}")
         try:
             found_boxes = boxes_for_objects(boxes, paths, points, findings) if boxes else None
             found_groups = find_groups(groups, paths, findings) if groups else None

@@ -1,5 +1,6 @@
 """One list of landmarks for all records."""
 
+import unicodedata
 from collections import Counter
 from functools import cache, partial
 
@@ -59,10 +60,15 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
 def _spellings(lists: list[_Names]) -> dict[str, str]:
     """Per name, its first spelling in any letter case. A list that has both "a" and "A" means two."""
     names = [name for own in lists for name in own]
-    if any(len({name.casefold() for name in own}) < len(own) for own in lists):
+    if any(len(set(map(_folded, own))) < len(own) for own in lists):
         return {name: name for name in names}
     first: dict[str, str] = {}
-    return {name: first.setdefault(name.casefold(), name) for name in names}
+    return {name: first.setdefault(_folded(name), name) for name in names}
+
+
+def _folded(name: str) -> str:
+    """An accent may be part of its letter, or a character of its own."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _can_join(own: _Names, usual: _Names, spelling: dict[str, str]) -> bool:

@@ -64,10 +64,7 @@ def procrustes(
         raise InputError(f"estimate={estimate} must be a share of the landmarks, from 0 to 1")
     if slide and not sliders_of(data.curves):
         raise InputError("there are no curves to slide along; say which points form them with sliders=")
-    given = data.points.detach().cpu().double()
-    given = given if data.pixel_size is None else in_square_pixels(given, data.pixel_size.cpu().double())
-    points = torch.complex(*given.unbind(2))
-    points = points.where(points.isfinite(), torch.nan)
+    points = _complex_points(data)
     reasons = _reasons(points, data.per_object("extras"), estimate, keep_doubtful)
     result = _analysis(data, points, reasons, slide, reflect, progress)
     if keep_outliers or not result.outlier.any():
@@ -121,6 +118,14 @@ def _of_fit(fit: Fit) -> Dataset:
     )
 
 
+def _complex_points(data: Dataset) -> Tensor:
+    """(N, P) in square pixels, with NaN for a point that lacks either coordinate."""
+    given = data.points.detach().cpu().double()
+    given = given if data.pixel_size is None else in_square_pixels(given, data.pixel_size.cpu().double())
+    points = torch.complex(*given.unbind(2))
+    return points.masked_fill_(~points.isfinite(), torch.nan)
+
+
 def _reasons(points: Tensor, extras: list[Extras] | None, estimate: float, keep_doubtful: bool) -> list[str]:
     """Per specimen of `points` (N, P), why it is left out, or ""."""
     present = ~points.isnan()
@@ -148,10 +153,10 @@ def _analysis(
     rows = torch.tensor([not reason for reason in reasons], dtype=torch.bool)
     if rows.sum() < _LEAST_SPECIMENS:
         raise InputError(_too_few(reasons))
-    columns = ~points[rows].isnan().all(0)
+    columns = ~points.isnan()[rows].all(0)
     places = {landmark: place for place, landmark in enumerate(columns.nonzero()[:, 0].tolist())}
     sliders = sliders_of(moved_curves(data.curves, places)) if slide else []
-    shapes, mean, sizes, mirrored = _aligned(points[rows][:, columns], sliders, reflect, progress)
+    shapes, mean, sizes, mirrored = _aligned(Specimens(points[rows][:, columns]), sliders, reflect, progress)
 
     progress("Principal components", 0, None)
     # Shapes of size 1 lie on a sphere, so they are projected onto the plane that touches it at the mean.
@@ -180,10 +185,9 @@ def _analysis(
     )
 
 
-def _aligned(points: Tensor, sliders: list[Slider], reflect: bool, progress: Progress) -> _Aligned:
+def _aligned(specimens: Specimens, sliders: list[Slider], reflect: bool, progress: Progress) -> _Aligned:
     progress("Superimposing", 0, None)
-    specimens = Specimens(points)
-    mirrored = specimens.reflect() if reflect else torch.zeros(len(points), dtype=torch.bool)
+    mirrored = specimens.reflect() if reflect else torch.zeros(len(specimens.sizes), dtype=torch.bool)
     mean = specimens.mean()
     shapes, units = specimens.laid_over(mean)
     if not specimens.present.all():

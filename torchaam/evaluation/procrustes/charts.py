@@ -36,7 +36,8 @@ def components_plot(result: Procrustes, across: int, up: int) -> Sheet:
     """Two components, counted from 0, on one scale, so that distances are those between the shapes."""
     figure, axes = chart(_title(result, across), _title(result, up))
     scores = torch.nn.functional.pad(result.scores[:, :4], (0, 2))[:, [across, up]].numpy()
-    for colour, rows in _scatter(axes, result, scores):
+    groups = _scatter(axes, result, scores)
+    for colour, rows in groups if len(groups) <= len(COLOURS) else ():  # more would share their colours
         if len(rows) >= _LEAST_FOR_ELLIPSE:
             variances, directions = np.linalg.eigh(np.cov(scores[rows].T))
             width, height = 2 * _RADIUS * np.sqrt(variances.clip(0))

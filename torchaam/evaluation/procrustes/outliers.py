@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.evaluation.procrustes.superimposition import normalised, norms
+from torchaam.evaluation.procrustes.superimposition import normalised
 
 LEAST_GROUP = 10  # specimens. A smaller group has no usable quartiles, and one outlier moves its mean.
 _FENCE = 1.5  # Tukey's, in interquartile ranges above the upper quartile
@@ -27,7 +27,7 @@ def find_outliers(shapes: Tensor, groups: Sequence[str] | None) -> tuple[Tensor,
 
 
 def _against_their_mean(shapes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    residuals = shapes - normalised(shapes.mean(0))[0]
-    distance = norms(residuals)
+    residuals = (shapes - normalised(shapes.mean(0))[0]).abs()
+    distance = residuals.norm(dim=1)
     lower, upper = distance.quantile(distance.new_tensor([0.25, 0.75]))
-    return distance, residuals.abs().argmax(1), distance > upper + _FENCE * (upper - lower) + _SAME
+    return distance, residuals.argmax(1), distance > upper + _FENCE * (upper - lower) + _SAME

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchaam.data.formats.curves import Slider
 from torchaam.evaluation.procrustes.splines import Spline
-from torchaam.ops.threads import spans
+from torchaam.ops.threads import parallel, spans
 
 _AT_ONCE = 2**20  # numbers in one batch of matrices, which then stays in the processor's cache
 # Of the largest stiffness. It holds still what costs no energy, and is too weak to move anything else.
@@ -33,15 +33,18 @@ def slide(shapes: Tensor, sliders: Sequence[Slider], spline: Spline, report: Cal
     This is the step of Bookstein (1997). `report` is told how many shapes are done.
     """
     before, sliding, after = torch.tensor(sliders).T
-    energy = spline.energy[sliding][:, sliding]
-    for span in spans(len(shapes), _AT_ONCE // (energy.numel() + shapes.shape[1])):
+    energy, forces = spline.energy[sliding][:, sliding], spline.forces(shapes, sliding)
+
+    def slide_some(span: slice) -> int:
         batch = shapes[span]
         tangents = (batch[:, after] - batch[:, before]).sgn()
-        pairs = torch.view_as_real(tangents)
-        forces = (spline.forces(batch, sliding) * tangents.conj()).real
-        steps = _solve((pairs @ pairs.mT).mul_(energy), forces[..., None], spline)
+        pairs, along = torch.view_as_real(tangents), (forces[span] * tangents.conj()).real
+        steps = _solve((pairs @ pairs.mT).mul_(energy), along[..., None], spline)
         batch[:, sliding] -= steps[..., 0] * tangents
-        report(span.stop)
+        return span.stop
+
+    for done in parallel(slide_some, spans(len(shapes), _AT_ONCE // (energy.numel() + shapes.shape[1]))):
+        report(done)
 
 
 def _solve(stiffness: Tensor, forces: Tensor, spline: Spline) -> Tensor:  # (N, S, S), (N, S, K)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchaam.data.paths import PathLike, relative_names
 from torchaam.evaluation.pages import render, write_files
@@ -23,7 +24,7 @@ _TABLES = ("specimens.csv", "components.csv", "means.csv", "outliers.csv")
 FILES = ("procrustes.html", *_TABLES, "components.png", "grids.png")
 _DRAWN, _LISTED = 9, 200  # outliers with a picture; rows of the page's tables
 _GRIDS_OF_COMPONENTS, _GRIDS_OF_GROUPS = 3, 9
-_DEVIATIONS = 2  # how far along a component its grids lie
+_DEVIATIONS = 2  # how far along a component its grids lie, at most
 _WIDTH = 560  # of a picture, in pixels
 
 
@@ -88,12 +89,7 @@ def _pictures(result: Procrustes) -> tuple[dict[str, bytes], dict[str, int]]:
         figures |= {"scree": charts.scree_plot(result), "size": charts.size_plot(result)}
     if len(result.variances) > 2:
         figures["third"] = charts.components_plot(result, 0, 2)
-    steps = _DEVIATIONS * result.variances.sqrt()[:, None, None] * result.components
-    changes = [
-        (f"PC{number} {sign}{_DEVIATIONS} SD", factor * step)
-        for sign, factor in (("−", -1), ("+", 1))
-        for number, step in enumerate(steps[:_GRIDS_OF_COMPONENTS], 1)
-    ] or [("The specimens have one shape", 0 * result.mean)]
+    changes = _along_components(result) or [("The specimens have one shape", 0 * result.mean)]
     sheets = {"grids": grids.deformation_grids(result, changes, -(-len(changes) // 2))}
     groups = charts.largest_groups(result, _GRIDS_OF_GROUPS)
     if len(groups) > 1:
@@ -104,6 +100,17 @@ def _pictures(result: Procrustes) -> tuple[dict[str, bytes], dict[str, int]]:
     figures |= {name: sheet.figure for name, sheet in sheets.items()}
     pictures = {name: figure.png() for name, figure in figures.items()}
     return pictures, {name: sheet.magnification for name, sheet in sheets.items()}
+
+
+def _along_components(result: Procrustes) -> list[tuple[str, Tensor]]:
+    """Titled changes (P, 2) of the mean: down each of the first components, then up each."""
+    scores = result.scores[result.used, :_GRIDS_OF_COMPONENTS]
+    reach = _DEVIATIONS * result.variances[:_GRIDS_OF_COMPONENTS].sqrt()
+    return [
+        (f"PC{number} at {score:+.3f}".replace("-", "−"), score * component)
+        for ends in (scores.amin(0).maximum(-reach), scores.amax(0).minimum(reach))
+        for number, (score, component) in enumerate(zip(ends.tolist(), result.components), 1)
+    ]
 
 
 def _group_rows(result: Procrustes) -> list[dict[str, Any]]:
@@ -133,7 +140,7 @@ def _panel(result: Procrustes, row: int, title: str) -> Panel:
     mean = mean.conj().resolve_conj() if result.mirrored[row] else mean
     mean = Specimens(mean.where(own.isfinite(), torch.nan)[None]).laid_over(own.nan_to_num())[0][0]
     marks = {GOOD: torch.view_as_real(mean.where(own.isfinite(), torch.nan)), LABEL: points}
-    note = f"distance {result.distance[row]:.3g}; furthest at landmark {data.names[result.farthest[row]]}"
+    note = f"distance {result.distance[row]:.3g}; farthest at landmark {data.names[result.farthest[row]]}"
     aspect = usual_aspect(data.points)
     panel = closeup(data.images[row], marks, title, note, aspect, _WIDTH, lines=data.lines)
     if panel.marks:

@@ -13,7 +13,7 @@ def normalised(shapes: Tensor) -> tuple[Tensor, Tensor]:
     """`shapes` (..., P) about their centroids at a centroid size of 1, and their sizes (...,)."""
     centred = shapes - shapes.mean(-1, keepdim=True)
     sizes = norms(centred)
-    return centred / sizes[..., None], sizes
+    return centred.div_(sizes[..., None]), sizes
 
 
 def norms(shapes: Tensor) -> Tensor:  # (..., P) -> (...,)
@@ -31,10 +31,11 @@ class Specimens:
         self.present = ~shapes.isnan()
         self._weights = self.present.double()
         self._counts = self._weights.sum(1)
-        known = shapes.where(self.present, 0)
-        centred = (known - (known.sum(1) / self._counts)[:, None]) * self._weights
-        self.sizes = norms(centred)
-        self._shapes = centred / self.sizes[:, None]
+        # In place, since a copy of 30,000 shapes of 1,000 points takes half a gigabyte.
+        self._shapes = shapes.where(self.present, 0)
+        self._shapes.sub_((self._shapes.sum(1) / self._counts)[:, None]).masked_fill_(~self.present, 0)
+        self.sizes = norms(self._shapes)
+        self._shapes /= self.sizes[:, None]
 
     def mean(self, either_hand: bool = False) -> Tensor:
         """(P,): the shape to which the summed squared distances are least, turned as most specimens are."""
@@ -70,8 +71,8 @@ class Specimens:
     def laid_over(self, mean: Tensor) -> tuple[Tensor, Tensor]:
         """The shapes (N, P), with the mean's points for missing ones, and (N,) pixels per unit of them."""
         centres, sizes = self._parts_of(mean)
-        shapes = self._shapes * (self._products(mean)[0].sgn() * sizes)[:, None] + centres[:, None]
-        return shapes.where(self.present, mean), self.sizes / sizes
+        shapes = self._shapes * (self._products(mean)[0].sgn() * sizes)[:, None]
+        return torch.where(self.present, shapes.add_(centres[:, None]), mean, out=shapes), self.sizes / sizes
 
     def _parts_of(self, mean: Tensor) -> tuple[Tensor, Tensor]:
         """(N,) each: the centroid and the centroid size of those points of `mean` that a specimen has."""
