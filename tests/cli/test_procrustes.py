@@ -44,7 +44,7 @@ def test_a_tps_file_needs_no_images_and_may_be_in_any_unit(capsys):
     text = (
         f"LM=3\n{rows(p[:3])}CURVES=1\nPOINTS=8\n{rows(p[3:])}ID=leaf {n}\n" for n, p in enumerate(points)
     )
-    Image.new("L", (9, 9)).save("leaf 0.png")  # its shape lies within one pixel of this
+    Image.new("L", (9, 4000)).save("leaf 0.png")  # its shape lies within one pixel of this
     Path("leaves.tps").write_text("".join(text))
     arguments = ["procrustes", "data.path=leaves.tps", "slide=true", "out=shapes"]
     assert main([*arguments, "mm_per_pixel=10"]) == 0
@@ -62,7 +62,7 @@ def test_a_tps_file_needs_no_images_and_may_be_in_any_unit(capsys):
 
 
 def test_fractions_of_an_image_need_its_size():
-    Path("a.asf").write_text("3\n0 0 .1 .1 0 0 1\n0 0 .5 .1 1 0 2\n0 0 .5 .5 2 1 2\na.bmp\n")
+    Path("a.asf").write_text("3\n0 0 .1 .1 0 0 1\n0 0 .5 .1 1 0 2\n0 0 .5 .5 2 1 2\ngone.bmp\n")
     with pytest.raises(InputError, match="not found"):
         load_dataset("a.asf", shapes_only=True)
 

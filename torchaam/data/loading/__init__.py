@@ -117,7 +117,8 @@ def load_dataset(
     own_lines = distinct_lines(chain(*dict.fromkeys(record.lines for record in records), steps_of(along)))
     return Dataset(
         paths,
-        torch.from_numpy(points).float(),
+        # Shapes in millimetres would lose digits in float32, beside the height that turns their y.
+        torch.from_numpy(points).to(torch.float64 if shapes_only else torch.float32),
         names,
         boxes=None if found_boxes is None else torch.from_numpy(found_boxes).float(),
         scale=None if scale.isnan().all() else scale,
