@@ -20,7 +20,7 @@ _DIAGONAL = 2**0.5 / 4
 
 def hog_room(blocks: int, samples: int, cells: int) -> int:
     """How many floats `hog_features` works in."""
-    return (blocks + LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (3 * samples * samples + 6) * LANES
+    return (blocks + LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (samples * (samples + 3) + 6) * LANES
 
 
 def warp_room(pixels: int) -> int:
@@ -55,8 +55,13 @@ def _pool(pixels: Floats, hog: Record, out: Floats) -> None:
                 size_u, size_v = absolute(u), absolute(v)
                 least = minimum(size_u, size_v)
                 a, b, c, d = a + u * weight, b + v * weight, c + size_u * weight, d + size_v * weight
-                e, f = e + least * weight, f + times_sign(least, u) * weight
-                g, h = g + times_sign(least, v) * weight, h + times_sign(times_sign(least, u), v) * weight
+                by_u, by_v = times_sign(weight, u), times_sign(weight, v)
+                e, f, g, h = (
+                    e + least * weight,
+                    f + least * by_u,
+                    g + least * by_v,
+                    h + least * times_sign(by_u, v),
+                )
             # A row of gradients feeds two neighbouring cells; move on once the first gets nothing.
             if top < cells - 2 and pooling[top * gradients + row] == 0:
                 top += 1
@@ -111,6 +116,9 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out
     xs = ahead(axes, 6 * LANES)
     ys, pixels = ahead(xs, line), ahead(xs, 2 * line)
     step, cell_step = f32(1) / f32(samples - 1), f32(1) / f32(cells)
+    offsets = ahead(pixels, samples * line)  # of the samples from a block's centre, in its sides
+    for k in range(samples):
+        offsets[k] = f32(k) * step - f32(0.5)
     per_pitch = f32(cells) / np.sqrt(blocks[2] * blocks[2] + blocks[3] * blocks[3])
     for group in range(0, count, LANES):
         for lane in range(LANES):
@@ -126,10 +134,10 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out
         )
         down_x, down_y = load(axes, 4 * LANES), load(axes, 5 * LANES)
         for row in range(samples):
-            down = f32(row) * step - f32(0.5)
+            down = offsets[row]
             start_x, start_y = x + down_x * down, y + down_y * down
             for column in range(samples):
-                across = f32(column) * step - f32(0.5)
+                across = offsets[column]
                 store(xs, column * LANES, start_x + across_x * across)
                 store(ys, column * LANES, start_y + across_y * across)
             interpolate(image, xs, ys, line, ahead(pixels, row * line))
