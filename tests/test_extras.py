@@ -12,7 +12,7 @@ from torchaam.cli.main import main
 from torchaam.extras import EXTRAS
 
 DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-FOR_DEVELOPERS = {"benchmark", "test", "movement", "dev"}
+FOR_DEVELOPERS = {"cuda", "benchmark", "test", "movement", "dev"}
 # By extra: one of its modules, a file and its first bytes, and a call that needs the extra.
 USES = {
     "video": ("av", "a.mp4", b"", lambda file, aam, data: next(torchaam.read_frames(file))),
