@@ -12,9 +12,9 @@ from torchaam.data.formats.plain_csv import OBJECT_COLUMN
 from torchaam.data.video import FrameRecord
 from torchaam.inference.tracker import Tracker
 
-# A step's text and state take about as long as tracking a frame, however many frames it has. An
-# interruption loses the open step, so that is at most this share of the frames so far, and these seconds.
-_SHARE, _LONGEST = 1 / 8, 0.25
+# A step's text and state take as long as tracking a few frames, however many frames it has.
+_LONGEST = 0.25  # seconds of work in a step, which an interruption loses
+_SINGLE = 8  # first frames, which are a step each, so that a run keeps rows from its very start
 
 
 class _Tracked(NamedTuple):
@@ -42,7 +42,7 @@ class Stepper:
         waiting, due = [], time.monotonic() + _LONGEST
         for frame in frames:
             waiting.append(self._tracked(frame))
-            if len(waiting) > _SHARE * frame.number or time.monotonic() > due:
+            if frame.number < _SINGLE or time.monotonic() > due:
                 yield self._step(waiting)
                 waiting, due = [], time.monotonic() + _LONGEST
         if waiting:

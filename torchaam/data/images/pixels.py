@@ -64,5 +64,8 @@ def shrunk(pixels: np.ndarray, shrink: int) -> np.ndarray:
     if min(height, width) < 2 * shrink:
         padding = (0, max(0, 2 * shrink - height)), (0, max(0, 2 * shrink - width)), (0, 0)
         return shrunk(np.pad(pixels, padding[: pixels.ndim], mode="edge"), shrink)
+    if shrink == 2 and pixels.ndim == 2 and pixels.dtype == np.uint8:  # as Pillow does it, in half the time
+        rows = np.add(pixels[: height - 1 : 2], pixels[1::2], dtype=np.uint16)
+        return ((rows[:, : width - 1 : 2] + rows[:, 1::2] + 2) >> 2).astype(np.uint8, order="C")
     whole_blocks = (0, 0, width - width % shrink, height - height % shrink)
     return np.array(Image.fromarray(pixels).reduce(shrink, whole_blocks))

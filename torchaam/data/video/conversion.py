@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from torchaam.data.images import MAX_PIXELS
 from torchaam.data.video.pyav import import_av, thread_count
@@ -23,14 +22,15 @@ class Converter:
     def __init__(self, aspect: float, grey_as_grey: bool) -> None:
         self._aspect, self._grey_as_grey = aspect, grey_as_grey
         self._scaler, self._threads = import_av().video.reformatter.VideoReformatter(), thread_count()
-        self._tones: dict[tuple[Any, ...], list[int]] = {}
+        self._tones: dict[tuple[Any, ...], bytes] = {}
 
     def __call__(self, frame: Any) -> np.ndarray:
         width = round(frame.width * self._aspect)
         if not 2 <= width <= MAX_PIXELS // frame.height:  # the aspect is nonsense
             width = frame.width
         if self._grey_as_grey and width == frame.width and _is_grey(frame):
-            pixels = np.array(Image.fromarray(_values(frame.planes[0])).point(self._tones_of(frame)))
+            luma = frame.planes[0]
+            pixels = _values(luma, bytearray(luma).translate(self._tones_of(frame)))
         else:
             is_deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
             pixels = self._converted(frame, width, "gray16le" if is_deep else "rgb24")
@@ -39,7 +39,7 @@ class Converter:
     def _converted(self, frame: Any, width: int, form: str) -> np.ndarray:
         return self._scaler.reformat(frame, width, format=form, threads=self._threads).to_ndarray()
 
-    def _tones_of(self, frame: Any) -> list[int]:
+    def _tones_of(self, frame: Any) -> bytes:
         """The grey that each luma has in RGB, read off a ramp. FFmpeg's own grey rounds in another way."""
         key = frame.format.name, frame.color_range, frame.colorspace
         if key not in self._tones:
@@ -47,13 +47,13 @@ class Converter:
             ramp.color_range, ramp.colorspace = key[1:]
             for index, plane in enumerate(ramp.planes):
                 _values(plane)[:] = _NEUTRAL if index else np.arange(256)
-            self._tones[key] = self._converted(ramp, 256, "rgb24")[0, :, 1].tolist()
+            self._tones[key] = self._converted(ramp, 256, "rgb24")[0, :, 1].tobytes()
         return self._tones[key]
 
 
-def _values(plane: Any) -> np.ndarray:
-    """(H, W) bytes, in place."""
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+def _values(plane: Any, content: bytearray | None = None) -> np.ndarray:
+    """(H, W): the plane's bytes in place, or other `content` in its layout."""
+    return np.frombuffer(content or plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
 
 
 def _is_grey(frame: Any) -> bool:
