@@ -66,6 +66,9 @@ def test_with_every_mode_the_low_rank_update_is_the_dense_one(faces, monkeypatch
     monkeypatch.setattr(voting, "MOST_DENSE", 0)
     # Two dimensions are left to each landmark's own inputs, which then have to make up for them.
     monkeypatch.setattr(voting, "_MODES", 2 * len(data.names) - 4 - 2)
+    trainer.update_prior = voting.update_prior(
+        trainer.shape, trainer.perturber.jitter_basis, trainer.objects, config.vote_noise
+    )
     low_rank = trainer.stages_of(problem, predictors, stage)
     assert len(low_rank) == 4
     for found, expected in zip(low_rank, dense):

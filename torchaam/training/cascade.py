@@ -26,7 +26,7 @@ from torchaam.training.predictors.learning import learn, ridge_of
 from torchaam.training.predictors.moments import held_out
 from torchaam.training.predictors.probing import learn_probes
 from torchaam.training.predictors.problem import StageProblem
-from torchaam.training.predictors.voting import learn_updates
+from torchaam.training.predictors.voting import learn_updates, update_prior
 from torchaam.training.samples.initialiser import BoxInitialiser
 from torchaam.training.samples.perturbation import SHAPE_JITTER, Perturber
 from torchaam.training.samples.views import Samples, misses
@@ -69,6 +69,9 @@ class CascadeTrainer:
             self.points = self.deep.points
         self.followed = self.samples  # those that `points` and `unseen` are of
         self.unseen = self.points  # where the cascades that did not train on each sample have taken it
+        self.update_prior = update_prior(
+            self.shape, self.perturber.jitter_basis, self.objects, config.vote_noise
+        )
 
     def follow_fewer(self) -> None:
         """Save time once only patch stages remain. They draw new starts, and need only the errors' spread."""
@@ -123,7 +126,7 @@ class CascadeTrainer:
             for predictor in predictors
         ]
         if not problem.joint:
-            learnt = learn_updates(problem, stages, self.config.vote_noise, self.perturber.jitter_basis)
+            learnt = learn_updates(problem, stages, self.update_prior)
             stages = [replace(stage, update=each) for stage, each in zip(stages, learnt)]
         return [stage.collapsed() for stage in stages]
 

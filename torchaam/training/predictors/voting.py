@@ -8,58 +8,59 @@ import torch
 from torch import Tensor
 
 from torchaam.model.predictors import Coupling, LinearPredictor, LowRankPredictor
+from torchaam.model.shape import ShapeModel
 from torchaam.model.stage import Stage
 from torchaam.training.predictors.moments import Batch, Moments, accumulate, held_out
 from torchaam.training.predictors.problem import StageProblem
 from torchaam.training.predictors.regression import partly_shared, solve
 from torchaam.training.shapes import widened_modes
 
-MOST_DENSE = 100  # landmarks that are linked by a full matrix
+MOST_DENSE = 100  # landmarks that are linked by a full matrix; from here on, the low-rank form is smaller
 # Tuned for 100 objects; each falls with the root of their number.
 _SMOOTH_JITTER = 0.015  # by which unseen shapes stray from those of training, in object sizes
 _POINT_JITTER = 0.006  # the same, for each landmark alone
-_MODES = 28  # of the shape, that a low-rank update reads beside the pose (tuned)
-_LOW_RANK_SAMPLES = 3000
+_MODES = 60  # of the shape, that a low-rank update reads; fewer lost accuracy, and more gained none
+_LOW_RANK_SAMPLES = 3000  # over 20 for each weight of an output
 _LEAST_NOISE = 1e-9  # a variance that keeps an input which never changes from making the system singular
 
 
-class _Noise(NamedTuple):
-    """What an update is learnt as if its inputs had, beyond what the samples show."""
+class UpdatePrior(NamedTuple):
+    """The noise that an update is learnt as if its inputs had, and what a low-rank one may read."""
 
     votes: float  # times the covariance of each vote's own error
     smooth: Tensor  # (K, 2P): white noise times this is added to the shape
     point: float  # the standard deviation that is added to each landmark alone
+    U: Tensor | None  # (4P, Z): sums of the votes, and of the deviation, along the pose and the first modes
 
 
-def learn_updates(
-    problem: StageProblem,
-    voters: list[Stage],
-    vote_noise: float,
-    jitter: Tensor,  # (K, 2P): white noise times this is a smooth change of shape
-) -> Sequence[Coupling]:
+def update_prior(shape: ShapeModel, jitter: Tensor, objects: float, vote_noise: float) -> UpdatePrior:
+    """For all patch stages. White noise times `jitter` (K, 2P) is a smooth change of shape."""
+    scarcity, U = (100 / objects) ** 0.5, None
+    smooth = _SMOOTH_JITTER * scarcity * jitter
+    if len(shape.mean) > MOST_DENSE:
+        basis = torch.cat([shape.pose_basis(), widened_modes(shape, smooth, _MODES)]).T
+        U = torch.block_diag(basis, basis)
+    return UpdatePrior(vote_noise * scarcity, smooth, _POINT_JITTER * scarcity, U)
+
+
+def learn_updates(problem: StageProblem, voters: list[Stage], prior: UpdatePrior) -> Sequence[Coupling]:
     """One update for each of `voters`, from votes cast on images that the voters did not train on."""
-    scarcity, shape = (100 / problem.objects) ** 0.5, problem.shape
-    noise = _Noise(vote_noise * scarcity, _SMOOTH_JITTER * scarcity * jitter, _POINT_JITTER * scarcity)
-    among = problem.samples.fold_count, problem.processes
-    if len(shape.mean) <= MOST_DENSE:
-        return _dense_updates(accumulate(_evidence(problem, voters), *among), noise)
-
-    # Each landmark reads its own vote and deviation, and those of all landmarks along a few modes.
-    basis = torch.cat([shape.pose_basis(), widened_modes(shape, noise.smooth, _MODES)]).T
-    U = torch.block_diag(basis, basis)
+    among, U = (problem.samples.fold_count, problem.processes), prior.U
+    if U is None:
+        return _dense_updates(accumulate(_evidence(problem, voters), *among), prior)
     some = problem.thinned(_LOW_RANK_SAMPLES // problem.processes.size)
-    rows, count = [each[:3] for each in _evidence(some, voters)], len(shape.mean)
+    rows, count = [each[:3] for each in _evidence(some, voters)], len(U) // 4
     own = (Batch(fold, _by_landmark(x[:, 0], count), _by_landmark(y[:, 0], count)) for fold, x, y in rows)
     shared = (Batch(fold, torch.cat([x, y], 2), x @ U) for fold, x, y in rows)
-    return _low_rank_updates(accumulate(own, *among), accumulate(shared, *among, with_xx=False), U, noise)
+    return _low_rank_updates(accumulate(own, *among), accumulate(shared, *among, with_xx=False), U, prior)
 
 
-def _dense_updates(moments: Moments, noise: _Noise) -> list[LinearPredictor]:
-    xx, xy, yy, smooth = (each.cpu().double() for each in (*moments[:3], noise.smooth))
+def _dense_updates(moments: Moments, prior: UpdatePrior) -> list[LinearPredictor]:
+    xx, xy, yy, smooth = (each.cpu().double() for each in (*moments[:3], prior.smooth))
     coordinates = smooth.shape[1]
     votes, cross, steps = (_own_blocks(matrix[:, :coordinates, :coordinates]) for matrix in (xx, xy, yy))
-    votes += noise.votes * _vote_errors(votes, cross, steps)
-    xx[:, coordinates:, coordinates:] += smooth.T @ smooth + noise.point**2 * torch.eye(coordinates)
+    votes += prior.votes * _vote_errors(votes, cross, steps)
+    xx[:, coordinates:, coordinates:] += smooth.T @ smooth + prior.point**2 * torch.eye(coordinates)
     xx.diagonal(dim1=1, dim2=2).add_(_LEAST_NOISE)
     return moments.predictors(solve(xx, xy).to(moments.xy))
 
@@ -68,7 +69,7 @@ def _low_rank_updates(
     own: Moments,  # of each landmark's four inputs x, against its step y
     shared: Moments,  # of all inputs and then all steps, against the sums z
     U: Tensor,  # (4P, Z), from the inputs to those sums
-    noise: _Noise,
+    prior: UpdatePrior,
 ) -> list[LowRankPredictor]:
     """The least squares of `_dense_updates`, among the matrices of this form."""
     count = len(U) // 4
@@ -78,9 +79,9 @@ def _low_rank_updates(
 
     xx, xy, yy = (each.cpu().double().unflatten(0, (-1, count)) for each in own[:3])
     xz, yz = rows_by_landmark(shared.xy).split([4, 2], 2)
-    to_z, smooth = rows_by_landmark(U), rows_by_landmark(torch.cat([0 * noise.smooth, noise.smooth], 1).T)
-    alone = torch.zeros_like(xx) + (noise.point**2 * torch.tensor([0, 0, 1, 1]) + _LEAST_NOISE).diag()
-    alone[..., :2, :2] += noise.votes * _vote_errors(xx[..., :2, :2], xy[..., :2, :], yy)
+    to_z, smooth = rows_by_landmark(U), rows_by_landmark(torch.cat([0 * prior.smooth, prior.smooth], 1).T)
+    alone = torch.zeros_like(xx) + (prior.point**2 * torch.tensor([0, 0, 1, 1]) + _LEAST_NOISE).diag()
+    alone[..., :2, :2] += prior.votes * _vote_errors(xx[..., :2, :2], xy[..., :2, :], yy)
     xx = xx + alone + smooth @ smooth.mT
     xz = xz + alone @ to_z + smooth @ (smooth.flatten(0, 1).T @ to_z.flatten(0, 1))
     from_x, from_z = partly_shared(xx, xy, xz, yz, to_z.flatten(0, 1).T @ xz.flatten(1, 2))
