@@ -15,6 +15,7 @@ from torchaam.training.config import model_config
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.predictors import voting
 from torchaam.training.predictors.learning import learn
+from torchaam.training.predictors.moments import Batch
 from torchaam.training.samples.cutting import Cutter
 from torchaam.training.train import begin
 
@@ -62,19 +63,20 @@ def test_with_every_mode_the_low_rank_update_is_the_dense_one(faces, monkeypatch
     stage = config.stages["s2"]
     problem = trainer.problem(stage)
     predictors = learn(problem, stage.predictor)
-    dense = trainer.stages_of(problem, predictors, stage)
-    monkeypatch.setattr(voting, "MOST_DENSE", 0)
-    # Two dimensions are left to each landmark's own inputs, which then have to make up for them.
-    monkeypatch.setattr(voting, "_MODES", 2 * len(data.names) - 4 - 2)
-    trainer.update_prior = voting.update_prior(
-        trainer.shape, trainer.perturber.jitter_basis, trainer.objects, config.vote_noise
-    )
-    low_rank = trainer.stages_of(problem, predictors, stage)
+    voters = trainer.stages_of(problem, predictors, stage)
+    # In float32, rounding would hide a small mistake.
+    batches = [Batch(fold, x.double(), y.double()) for fold, x, y, *_ in voting._evidence(problem, voters)]
+    monkeypatch.setattr(voting, "_evidence", lambda *_: batches)
+    monkeypatch.setattr(voting, "_LEAST_NOISE", 0.0)
+    prior = trainer.update_prior
+    # Two dimensions are left out, which each landmark's own inputs then have to make up for.
+    basis = torch.randn(18, 16, generator=torch.Generator().manual_seed(0)).double()
+    dense = voting.learn_updates(problem, voters, prior)
+    low_rank = voting.learn_updates(problem, voters, prior._replace(U=torch.block_diag(basis, basis)))
     assert len(low_rank) == 4
     for found, expected in zip(low_rank, dense):
-        assert type(found.update) is LowRankPredictor and type(expected.update) is LinearPredictor
-        torch.testing.assert_close(found.update.R, expected.update.R, atol=2e-3, rtol=0)
-        torch.testing.assert_close(found.update.bias, expected.update.bias, atol=1e-4, rtol=0)
+        assert type(found) is LowRankPredictor and type(expected) is LinearPredictor
+        torch.testing.assert_close((found.R, found.bias), (expected.R, expected.bias), atol=1e-5, rtol=0)
 
 
 def test_usual_models_keep_their_matrices(aam):

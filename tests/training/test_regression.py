@@ -79,7 +79,9 @@ def test_gauss_newton_inverts_the_mean_finite_difference(faces, device):
     assert np.linalg.norm(predictor.R[0].cpu().numpy() - expected) < 0.02 * np.linalg.norm(expected)
 
 
-def test_moments_add_up_over_chunks_and_leave_out_parts_and_unusable_rows(device):
+@pytest.mark.parametrize("band", [2, 5])
+def test_moments_add_up_over_chunks_and_leave_out_parts_and_unusable_rows(band, device, monkeypatch):
+    monkeypatch.setattr("torchaam.training.predictors.moments._BAND", band)
     generator = torch.Generator().manual_seed(0)
     x, y = (torch.randn(90, 2, size, generator=generator).to(device) + 1 for size in (5, 3))
     usable = (torch.rand(90, 2, generator=generator) > 0.2).to(device)
@@ -92,3 +94,13 @@ def test_moments_add_up_over_chunks_and_leave_out_parts_and_unusable_rows(device
         expected = torch.cat([x[rows, block], y[rows, block]], 1).T.cov(correction=0)
         found = [each[2 * model + block] for each in moments[:3]]
         torch.testing.assert_close(found, [expected[:5, :5], expected[:5, 5:], expected[5:, 5:]])
+
+
+def test_patches_are_described_once_where_there_is_room_for_them(faces, device, monkeypatch):
+    model = model_config([{"sampler": "patches"}], perturbations=3, mirror=False)
+    trainer = begin(Cutter(faces.subset(range(6))), model, 0, device, ProcessGroup())[0]
+    problem = trainer.problem(model.stages["s1"])
+    monkeypatch.setattr("torchaam.training.predictors.problem._KEPT_BYTES", 2 * 6 * 68 * 72 * 4)
+    first, second = list(problem.batches()), list(problem.batches())
+    assert [a is b for a, b in zip(first, second)] == [True, True, False]
+    assert first[2].features.equal(second[2].features) and first[2].rows == second[2].rows == slice(12, 18)

@@ -17,6 +17,11 @@ def turn(
     return torch.stack([cos * x - sin * y, sin * x + cos * y], -1)
 
 
+def unturn(vectors: Tensor, pose: Tensor) -> Tensor:  # as for `turn`
+    squared_scale = pose[..., :2].square().sum(-1, keepdim=True)
+    return turn(vectors, torch.stack([pose[..., 0], -pose[..., 1]], -1) / squared_scale)
+
+
 def transform(
     points: Tensor,  # (..., M, 2)
     pose: Tensor,  # (..., 4)
@@ -28,9 +33,7 @@ def untransform(
     points: Tensor,  # (..., M, 2)
     pose: Tensor,  # (..., 4)
 ) -> Tensor:
-    squared_scale = pose[..., :2].square().sum(-1, keepdim=True)
-    inverse = torch.stack([pose[..., 0], -pose[..., 1]], -1) / squared_scale
-    return turn(points - pose[..., None, 2:], inverse)
+    return unturn(points - pose[..., None, 2:], pose)
 
 
 def align(

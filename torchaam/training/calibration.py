@@ -51,7 +51,7 @@ def train_confidence(trainer: CascadeTrainer, detector: Detector) -> tuple[Confi
     # Each patch predicts the step that is still due, learnt near the truth, and how well it matches,
     # learnt where the trials ended.
     near, side = _patch_problem(trainer)
-    steps = near.regressions(near.batches(), near.ridge(_STEP_RIDGE))
+    steps = near.regressions(near.batches(keep=False), near.ridge(_STEP_RIDGE))
     predictor, outputs = _with_matches(near, steps, trials, failure)
     if not (unlikeness := _mirror_unlikeness(trainer, trials, outputs)):
         trials = trials.select((trials.kinds != Kind.MIRRORED).nonzero()[:, 0].cpu())
@@ -154,14 +154,12 @@ def _log_errors(
     objects: float,
 ) -> tuple[Tensor, Tensor]:
     """(5,) slopes and (P,) biases of the log error, set so that ordinary fits get their true mean."""
-    x = stacked(local, overall)
     share = (0.1 + 0.9 * good)[:, None]  # most fits that users see are good
-    weight = labelled * share + 1e-9
-    centred = x - (weight[..., None] * x).sum(0) / weight.sum(0)[:, None]
-    weighted = (centred * weight[..., None]).flatten(0, 1).T
-    slopes = torch.linalg.solve(
-        weighted @ centred.flatten(0, 1) + 1e-9 * torch.eye(5), weighted @ errors.log().flatten()
-    )
+    x, weight = stacked(local, overall), labelled * share + 1e-9
+    # In place, since with many landmarks this is the largest tensor of the training.
+    x -= torch.stack([(weight * each).sum(0) for each in x.unbind(2)], 1) / weight.sum(0)[:, None]
+    x = x.mul_(weight.sqrt()[..., None]).flatten(0, 1)
+    slopes = torch.linalg.solve(x.T @ x + 1e-9 * torch.eye(5), x.T @ (weight.sqrt() * errors.log()).flatten())
     weight, expected = counted * share, per_landmark(local, overall, slopes).exp()
     factors = (weight * errors).sum(0) / (weight * expected).sum(0)
     # Folds often show different subjects, and a new subject may be as hard as the hardest of them.

@@ -37,7 +37,8 @@ _PATCH_POWER = 0.6  # and grows with this power of the error (tuned)
 # With few objects, much of the held-out error is beyond any patch's reach, and patches that grew with it
 # would only add to it. So it is shrunk towards this error, whose weight fades over so many objects (tuned).
 _PRIOR_ERROR, _PRIOR_OBJECTS = 0.015, 6
-_FOLLOWED, _LEAST_FOLLOWED = 12, 400  # samples of each object, and in all, that tell the patch stages' errors
+# Samples of each object that tell the patch stages' errors, and the least and the most in all.
+_FOLLOWED, _LEAST_FOLLOWED, _MOST_FOLLOWED = 12, 400, 2400
 _LEAST_PATCH = 8  # pixels; a smaller patch holds too few gradients
 _LONGEST_VOTE = 0.15  # of a patch's side, as far as its features change linearly (tuned)
 _LONGEST_JOINT = 2.5  # times the median update (tuned)
@@ -69,13 +70,16 @@ class CascadeTrainer:
             self.points = self.deep.points
         self.followed = self.samples  # those that `points` and `unseen` are of
         self.unseen = self.points  # where the cascades that did not train on each sample have taken it
+        self._owed: list[Stage] = []  # the last stage, if `points` have yet to go through it
+        self._measured: tuple[Tensor, Tensor] | None = None  # `unseen`, and the errors of that
         self.update_prior = update_prior(
             self.shape, self.perturber.jitter_basis, self.objects, config.vote_noise
         )
 
     def follow_fewer(self) -> None:
         """Save time once only patch stages remain. They draw new starts, and need only the errors' spread."""
-        rows = self.followed.every(max(_FOLLOWED * self.samples.crops.originals, _LEAST_FOLLOWED))
+        count = min(_FOLLOWED * self.samples.crops.originals, _MOST_FOLLOWED // self.processes.size)
+        rows = self.followed.every(max(count, _LEAST_FOLLOWED))
         self.followed = self.followed.select(rows)
         self.points, self.unseen = self.points[rows], self.unseen[rows]
 
@@ -93,9 +97,8 @@ class CascadeTrainer:
         if self.config.damping and config.iterations == 1:
             stages, moved = self._damped(stages, moved)
         self.stages.append(stages)
-        differs = problem.joint and len(stages) > 1
-        self.points = advance(stages[:1], self.followed, self.points) if differs else moved
-        self.unseen = moved
+        self._owed = stages[:1] if problem.joint and len(stages) > 1 else []
+        self.points, self.unseen = self.points if self._owed else moved, moved
 
     def problem(self, config: StageConfig) -> StageProblem:
         side = self._side(config)
@@ -142,7 +145,9 @@ class CascadeTrainer:
 
     def errors(self) -> Tensor:
         """(m, P, 2): the held-out errors so far of the samples in `followed`, in object sizes."""
-        return misses(self.shape, self.unseen, self.followed.truth)
+        if self._measured is None or self._measured[0] is not self.unseen:
+            self._measured = self.unseen, misses(self.shape, self.unseen, self.followed.truth)
+        return self._measured[1]
 
     def typical_error(self) -> float:
         return max(self.median(self.followed.mean_of(self.errors().norm(dim=2))), 1e-4)
@@ -178,9 +183,17 @@ class CascadeTrainer:
         damped = [replace(stage, update=stage.update.scaled(share)) for stage in stages]
         return damped, self.unseen.lerp(moved, share)
 
+    def _choose_starts(self) -> None:
+        """Put `unseen` in the place of the share `held_out` of `points`, and bring the rest up to date."""
+        is_seen = self.perturber.uniform(len(self.points)) >= 2 * self.config.held_out - 1
+        rows, points = is_seen.nonzero()[:, 0].cpu(), self.unseen.clone()
+        points[rows] = self.points[rows]
+        if self._owed and len(rows):
+            points[rows] = advance(self._owed, self.followed.select(rows), points[rows])
+        self.points, self._owed = points, []
+
     def _joint_problem(self, extractor: FeatureExtractor, modes: int) -> StageProblem:
-        unseen = self.perturber.uniform(len(self.points), 1, 1) < 2 * self.config.held_out - 1
-        self.points = torch.where(unseen, self.unseen, self.points)
+        self._choose_starts()
         is_warp = isinstance(extractor.sampler, WarpSampler)
         jitter = self.perturber.jitter_basis * self.config.reshape * SHAPE_JITTER
         changes = self.shape.modes[:modes] if is_warp else widened_modes(self.shape, jitter, modes)

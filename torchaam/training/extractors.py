@@ -59,7 +59,7 @@ def learn_usual(problem: StageProblem) -> None:
     shares = problem.starts.new_zeros(sampler.count, hog.cells**2)
     for _, rows in some.samples.chunks(sampler.pixels):
         images, starts = some.samples.images(rows), some.starts[rows]
-        positions = sampler(starts, problem.shape.pose(starts))
+        positions = sampler(starts, some.pose[rows])
         sums, shares = (
             sums + images.describe(hog, positions).sum(0),
             shares + hog.in_view(images, positions).sum(0),

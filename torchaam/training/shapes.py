@@ -16,14 +16,14 @@ _FILL_MODES, _FILL_ROUNDS = 30, 8
 def procrustes_mean(points: Tensor) -> Tensor:  # (N, P, 2), NaN where missing -> (P, 2)
     """The mean shape: centred, of size 1, and turned as the shapes are on average."""
     weights, known = (~points[..., 0].isnan()).to(points.dtype), points.nan_to_num()
-    mean = points[weights.sum(1).argmax()]
+    mean, is_complete = points[weights.sum(1).argmax()], bool(weights.all())
     for _ in range(8):
         shared = weights * ~mean[:, 0].isnan()
-        pose = align(mean.nan_to_num(), known, shared)
+        pose = align(mean.nan_to_num(), known, None if is_complete else shared)  # unweighted is quicker
         usable = shared.sum(1) >= 2
         mean = untransform(points[usable], pose[usable]).nanmean(0)
         mean = mean - mean.nanmean(0)
-    pose = align(mean, known, weights)
+    pose = align(mean, known, None if is_complete else weights)
     heading = (pose[:, :2] / scale_of(pose)[:, None]).nanmean(0)
     mean = turn(mean, heading) if heading.norm() > 1e-3 else mean
     return mean / box_sizes(tight_boxes(mean))

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-_STEPS = 15  # of Newton's method
+_STEPS = 15  # of Newton's method, at most
+_CONVERGED = 1e-4  # a step in log odds, after which the error is about its square
 _BIAS_SPREAD = 30.0  # of the shared bias: so wide that it only keeps a sample of one class finite
 _OWN_BIAS_SPREAD = 0.45  # by which a group's bias strays from the shared one (tuned)
 
@@ -18,8 +19,9 @@ def logistic(
     x, prior = torch.cat([inputs, torch.ones_like(inputs[..., :1])], 2), prior.to(inputs)
     centre, spread = torch.cat([prior, prior.new_tensor([[0.0], [_BIAS_SPREAD]])], 1)
     shared, own = torch.zeros_like(centre), x.new_zeros(x.shape[1])
+    odds = torch.zeros_like(x[..., 0])
     for _ in range(_STEPS):
-        chance = (x @ shared + own).sigmoid()
+        chance = odds.sigmoid()
         slope, bend = weights * (targets.to(x) - chance), weights * chance * (1 - chance)
         bent = x * bend[..., None]
         gradient = slope.flatten() @ x.flatten(0, 1) - (shared - centre) / spread**2
@@ -33,4 +35,7 @@ def logistic(
         scaled = coupling.T / own_curvature
         step = torch.linalg.solve(curvature - scaled @ coupling, gradient - scaled @ own_gradient)
         shared, own = shared + step, own + (own_gradient - coupling @ step) / own_curvature
+        before, odds = odds, x @ shared + own
+        if (odds - before).abs().max() < _CONVERGED:
+            break
     return shared[:-1], shared[-1] + own

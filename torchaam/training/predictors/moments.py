@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from torchaam.model.predictors import LinearPredictor
+from torchaam.ops.threads import spans
 from torchaam.training.distributed import ProcessGroup
 
 Model = TypeVar("Model")
+_BAND = 288  # rows of xx that are summed at once; narrower products are slower than they are smaller
 
 
 class Batch(NamedTuple):
@@ -57,10 +59,16 @@ def accumulate(
             features, targets, ones = (values * usable[..., None] for values in (features, targets, ones))
         x, y = features.transpose(0, 1), torch.cat([targets, ones], 2).transpose(0, 1)
         pairs = [(y, x), (y, y), (x, x)][: 2 + with_xx]
-        models = 1 + folds * (folds > 1)
+        models, model = (1 + folds, 1 + fold) if folds > 1 else (1, 0)
         sums = sums or [x.new_zeros(models, len(x), a.shape[2], b.shape[2]) for a, b in pairs]
-        for total, (a, b) in zip(sums, pairs):
-            total[(1 + fold) * (folds > 1)].baddbmm_(a.mT, b)
+        for total, (a, b) in zip(sums, pairs[:2]):
+            total[model].baddbmm_(a.mT, b)
+        # xx is symmetric, so only the part up to its diagonal is summed.
+        bands = spans(x.shape[2] * with_xx, _BAND)
+        for band in bands:
+            sums[2][model, :, band, : band.stop].baddbmm_(x[..., band].mT, x[..., : band.stop])
+    for band in bands:
+        sums[2][..., : band.start, band] = sums[2][..., band, : band.start].mT
     yx, yy, *rest = (_without_each_fold(processes.total(total)).flatten(0, 1) for total in sums)
     count = yy[:, -1:, -1:].clamp(min=1)
     yx, yy = yx / count, yy / count

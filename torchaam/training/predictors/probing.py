@@ -35,7 +35,7 @@ def learn_probes(
     spread, samples = _spread(errors, problem), problem.samples
     near = perturber.normal(*samples.truth.shape) * (_NEAR * side)
     far = near + _FAR * (spread @ perturber.normal(*samples.truth.shape, 1))[..., 0]
-    pose = problem.shape.pose(problem.starts)
+    pose = problem.pose
 
     def batches(offsets: Tensor, targets: Tensor) -> Iterator[Batch]:  # (n, P, 2), (n, P, O)
         for fold, rows in samples.chunks(problem.extractor.sampler.pixels):

@@ -10,14 +10,14 @@ from torch import Tensor
 from torchaam.model.features import DeepFeature, FeatureExtractor
 from torchaam.model.predictors import LinearPredictor
 from torchaam.model.shape import ShapeModel
-from torchaam.ops.similarity import untransform
+from torchaam.ops.similarity import unturn
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.predictors.moments import Batch, Moments, accumulate
 from torchaam.training.predictors.regression import least_squares
 from torchaam.training.samples.views import Samples
 
 _MAP_RIDGE = 2.5  # times the ridge on HOG, for a backbone's maps, which tell less of the exact place (tuned)
-_KEPT_PIXELS = 60_000_000  # patch features are kept up to so many sampled pixels, which is about 100 MB
+_KEPT_BYTES = 200_000_000  # of patch features, which is enough for a thousand faces
 
 
 @dataclass(frozen=True)
@@ -39,34 +39,40 @@ class StageProblem:
     def canvas(self) -> Tensor:
         return self.extractor.canvas(self.joint)
 
-    def steps(self, rows: slice = slice(None)) -> Tensor:
+    @cached_property
+    def pose(self) -> Tensor:
+        """(n, 4) of the starts."""
+        return self.shape.pose(self.starts)
+
+    @cached_property
+    def steps(self) -> Tensor:
         """(n, P, 2): the way to the truth, in the start's frame."""
-        pose = self.shape.pose(self.starts[rows])
-        return untransform(self.samples.truth[rows], pose) - untransform(self.starts[rows], pose)
+        return unturn(self.samples.truth - self.starts, self.pose)
 
     def targets(self, rows: slice = slice(None)) -> Tensor:
         """(n, B, O)."""
-        steps = self.steps(rows)
+        steps = self.steps[rows]
         targets = steps if self.basis is None else (steps.flatten(1) @ self.basis.T)[:, None]
         return targets * (self.longest / targets.norm(dim=2, keepdim=True)).clamp(max=1)
 
-    def batches(self) -> Iterator[Batch]:
-        """Patches are read more than once, so they are kept if they are few."""
-        is_kept = not self.joint and len(self.samples) * self.extractor.sampler.pixels <= _KEPT_PIXELS
-        return iter(self._kept) if is_kept else self._extracted()
+    def batches(self, keep: bool = True) -> Iterator[Batch]:
+        """Patches are mostly read twice, so as many of them are kept as there is room for."""
+        missing = not self.joint and not self.samples.labelled.all()
+        room = _KEPT_BYTES if keep and not self.joint else 0
+        for number, (fold, rows) in enumerate(self.samples.chunks(self.extractor.sampler.pixels)):
+            if (batch := self._kept.get(number)) is None:
+                features = self.extractor(self.samples.images(rows), self.starts[rows], self.pose[rows])
+                features = features.flatten(1)[:, None] if self.joint else features
+                usable = self.samples.labelled[rows] if missing else None
+                batch = Batch(fold, features, self.targets(rows), usable, rows)
+            room -= batch.features.nbytes
+            if room >= 0:
+                self._kept[number] = batch
+            yield batch
 
     @cached_property
-    def _kept(self) -> list[Batch]:
-        return list(self._extracted())
-
-    def _extracted(self) -> Iterator[Batch]:
-        missing = not self.joint and not self.samples.labelled.all()
-        for fold, rows in self.samples.chunks(self.extractor.sampler.pixels):
-            starts = self.starts[rows]
-            features = self.extractor(self.samples.images(rows), starts, self.shape.pose(starts))
-            features = features.flatten(1)[:, None] if self.joint else features
-            usable = self.samples.labelled[rows] if missing else None
-            yield Batch(fold, features, self.targets(rows), usable, rows)
+    def _kept(self) -> dict[int, Batch]:
+        return {}
 
     def ridge(self, strength: float) -> float:
         """`strength` is meant for 500 objects, and falls with the root of their number."""

@@ -82,7 +82,7 @@ def _low_rank_updates(
     to_z, smooth = rows_by_landmark(U), rows_by_landmark(torch.cat([0 * prior.smooth, prior.smooth], 1).T)
     alone = torch.zeros_like(xx) + (prior.point**2 * torch.tensor([0, 0, 1, 1]) + _LEAST_NOISE).diag()
     alone[..., :2, :2] += prior.votes * _vote_errors(xx[..., :2, :2], xy[..., :2, :], yy)
-    xx = xx + alone + smooth @ smooth.mT
+    xx = xx + alone + smooth @ smooth.mT + _LEAST_NOISE * torch.eye(4)  # z alone may tell all of some x
     xz = xz + alone @ to_z + smooth @ (smooth.flatten(0, 1).T @ to_z.flatten(0, 1))
     from_x, from_z = partly_shared(xx, xy, xz, yz, to_z.flatten(0, 1).T @ xz.flatten(1, 2))
 
@@ -105,10 +105,10 @@ def _vote_errors(votes: Tensor, cross: Tensor, steps: Tensor) -> Tensor:  # (...
 def _evidence(problem: StageProblem, voters: list[Stage]) -> Iterator[Batch]:
     """One block, from the votes and the shape's deviation to the steps."""
     for fold, rows, votes in _held_out_votes(problem, voters):
-        starts, steps = problem.starts[rows], problem.steps(rows)
+        steps = problem.steps[rows]
         # An unlabelled point's truth is a guess, against which a right vote would seem wrong.
         votes = torch.where(problem.samples.labelled[rows, :, None], votes, steps)
-        deviation = problem.shape.deviation(starts, problem.shape.pose(starts))
+        deviation = problem.shape.deviation(problem.starts[rows], problem.pose[rows])
         yield Batch(fold, torch.cat([votes, deviation], 1).flatten(1)[:, None], steps.flatten(1)[:, None])
 
 
@@ -120,7 +120,7 @@ def _held_out_votes(problem: StageProblem, voters: list[Stage]) -> Iterator[tupl
         return
     for fold, rows in problem.samples.chunks(voters[0].pixels):
         images, starts = problem.samples.images(rows), problem.starts[rows]
-        yield fold, rows, held_out(voters, fold).votes(images, starts, problem.shape.pose(starts))
+        yield fold, rows, held_out(voters, fold).votes(images, starts, problem.pose[rows])
 
 
 def _own_blocks(matrix: Tensor) -> Tensor:  # (G, 2P, 2P) -> (G, P, 2, 2)

@@ -1,5 +1,6 @@
 """Whether an object is its own mirror image, and which landmarks then change places."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from torchaam.training.distributed import ProcessGroup
 # Both limits lie between what the symmetric benchmark sets (faces) and the others measure.
 _MOST_SKEW = 0.03  # RMS gap between the mean shape and its mirror image, in object sizes
 _MOST_UNLIKE = 0.3  # of the variance between landmarks' looks, that mirroring may change
+_TRIED = 200  # landmarks at most that are mirrored about every axis, to find the best
 _FLIP = torch.tensor([-1.0, 1.0])
 
 
@@ -55,7 +57,8 @@ def symmetric_order(mean: Tensor, variance: float = 0.0) -> Tensor | None:  # (P
     """
     most_skew = (_MOST_SKEW**2 + 2 * variance) ** 0.5
     axes = rotation(torch.arange(0, 360, 4).deg2rad())
-    gaps = torch.stack([torch.cdist(turn(mean * _FLIP, axis), mean).amin(1).square().mean() for axis in axes])
+    some = mean[:: math.ceil(len(mean) / _TRIED)] * _FLIP
+    gaps = torch.stack([torch.cdist(turn(some, axis), mean).amin(1).square().mean() for axis in axes])
     mirrored = turn(mean * _FLIP, axes[gaps.argmin()])
     for _ in range(2):
         order = torch.cdist(mean, mirrored).argmin(1)

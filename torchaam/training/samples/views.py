@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
-from torchaam.ops.similarity import untransform
+from torchaam.ops.similarity import unturn
 from torchaam.ops.threads import spans
 from torchaam.training.samples.crops import TrainingCrops
 from torchaam.training.samples.perturbation import Perturber
@@ -84,5 +84,4 @@ def draw_samples(
 
 def misses(shape: ShapeModel, points: Tensor, truth: Tensor) -> Tensor:  # (n, P, 2) each
     """(n, P, 2) errors in the frame of the truth."""
-    pose = shape.pose(truth)
-    return untransform(points, pose) - untransform(truth, pose)
+    return unturn(points - truth, shape.pose(truth))
