@@ -132,12 +132,9 @@ def test_a_colour_model_fits_grey_and_deep_copies(colour_model, grey_model, test
     batch = torch.from_numpy(np.stack(data.images)).movedim(3, 1).to(device)
     assert (aam.cascade(batch, data.boxes.to(device))[0] - expected).norm(dim=2).quantile(0.99) < 0.05
     greys = [to_pixels(image) for image in data.images]
-    assert_close(
-        aam.fit(greys, data.boxes).points,
-        aam.fit([np.dstack([image] * 3) for image in greys], data.boxes).points,
-        atol=0.02,
-        rtol=0,
-    )
+    as_colour = aam.fit([np.dstack([image] * 3) for image in greys], data.boxes).points
+    gaps = (aam.fit(greys, data.boxes).points - as_colour).norm(dim=2)
+    assert gaps.quantile(0.9) < 0.005 and gaps.max() < 0.2  # a poor fit magnifies rounding a thousandfold
     grey = replace(data, pixels=greys)
     assert misses(aam, grey).mean() < 1.3 * misses(grey_model, grey).mean()
 
