@@ -116,6 +116,7 @@ CUDA = {
     "current_device": lambda: 0,
     "device": lambda device: nullcontext(),
     "device_count": lambda: 1,
-    "memory_reserved": lambda device: 0,
-    "memory_allocated": lambda device: 0,
+    "memory_stats_as_nested_dict": lambda device: {
+        key: {"all": {"current": 0}} for key in ["reserved_bytes", "allocated_bytes"]
+    },
 }

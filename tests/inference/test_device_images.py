@@ -13,6 +13,8 @@ from torchaam import InputError
 from torchaam.data.images import to_pixels
 from torchaam.inference.device_images import pixels_for
 from torchaam.ops.devices import upload
+from torchaam.ops.images import PackedImages
+from torchaam.ops.tensors import pack_tensors
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,10 @@ def calls(faces):
             [large, a, large],
             {"boxes": boxes[[2, 0, 2]] * torch.tensor([[4], [1], [2]])},
         ),
+        "sizes that are padded": (
+            [a[:-9], a[:, :100], b[:130, :140], with_holes(c), with_holes(c)[:140, :150]],
+            {"boxes": boxes[[0, 0, 1, 2, 2]]},
+        ),
         "a batch with holes": (torch.stack([with_holes(a), b / 255]), {"boxes": boxes[:2]}),
         "image_index": (torch.stack([a, b])[:, None], {"boxes": boxes[[1, 0, 1]], "image_index": [1, 0, 1]}),
         "a search": ([a, colour.movedim(0, 2)], {}),
@@ -70,6 +76,7 @@ def calls(faces):
     [
         "a list of every kind",
         "one image at two levels",
+        "sizes that are padded",
         "a batch with holes",
         "image_index",
         "a search",
@@ -93,6 +100,16 @@ def test_host_and_gpu_images_mix(model, test_faces):
     with simulated_gpu():
         found = copy.deepcopy(model).to(GPU).fit(moved(images)).points
     assert_close(found, expected, atol=0.05, rtol=0)
+
+
+def test_a_graph_reads_one_channel_of_a_batch(model, test_faces, monkeypatch):
+    """Flattened, such pixels are still a view, with gaps between them."""
+    monkeypatch.setattr("torchaam.backends.cuda.graphs.EAGER_RUNS", 0)
+    batch, boxes = torch.zeros(2, *test_faces.pixels[0].shape, 3, dtype=torch.uint8), test_faces.boxes[:2]
+    batch[..., 1] = torch.from_numpy(np.stack(test_faces.pixels[:2]))
+    with simulated_gpu():
+        found = copy.deepcopy(model).to(GPU).fit(batch.to(GPU)[..., 1], boxes).points
+    assert_close(found, model.fit(test_faces.pixels[:2], boxes).points, atol=0.05, rtol=0)
 
 
 def test_a_model_on_the_cpu_takes_a_batch_from_a_gpu(model, test_faces):
@@ -120,6 +137,21 @@ def test_an_overview_is_what_the_host_makes(model, shape, shrink):
         runner.colour = True
         found = pixels_for(runner, image.to(GPU), shrink).cpu()
     assert_close(found.numpy(), to_pixels(image, shrink, colour=True))
+
+
+def test_padding_is_never_read():
+    random = torch.Generator().manual_seed(0)
+    images = [255 * torch.rand(3, 33 + side, 60 - side, generator=random) for side in (0, 7, 18)]
+    images[1][1, 5, 5], levels, cpu = torch.nan, [0, 1, 2], torch.device("cpu")
+    arrays = [to_pixels(image, 2**level, colour=True) for image, level in zip(images, levels)]
+    found, expected = (
+        pack_tensors(images, torch.tensor(levels), cpu, True, None),
+        PackedImages.of(arrays, cpu),
+    )
+    grid = torch.cartesian_prod(*[torch.arange(-1, 62, 0.7)] * 2).expand(3, -1, -1)
+    assert_close(
+        found.read(grid[:, None, None], colour=True), expected.read(grid[:, None, None], colour=True)
+    )
 
 
 def test_a_large_upload_has_a_stream_of_its_own():

@@ -13,7 +13,7 @@ from torchaam.model.cascade import Cascade, Result
 from torchaam.model.watch import Watch
 from torchaam.ops.devices import rows_that_fit, upload
 from torchaam.ops.images import Images, mixed
-from torchaam.ops.pyramid import pack_tensors
+from torchaam.ops.tensors import pack_tensors
 
 
 class Runner:

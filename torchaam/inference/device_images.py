@@ -10,7 +10,8 @@ from torch import Tensor
 from torchaam.backends.runner import Runner
 from torchaam.data.images import channels_first, image_size, to_pixels
 from torchaam.errors import InputError
-from torchaam.ops.pyramid import shrunk_image
+from torchaam.ops.pyramid import shrunk_planes
+from torchaam.ops.tensors import cleaned
 from torchaam.ops.threads import parallel
 
 
@@ -40,7 +41,9 @@ def pixels_for(runner: Runner, image: Any, shrink: int) -> np.ndarray | Any:
     """What `to_pixels` gives, for `runner.pack`. An image on a GPU stays a tensor there."""
     if (planar := on_device([image], runner.device)) is None:
         return to_pixels(image, shrink, runner.colour)
-    image = planar[0] if shrink == 1 else shrunk_image(planar[0], shrink.bit_length() - 1, runner.colour)
+    image = planar[0]
+    if shrink > 1:
+        image = shrunk_planes(cleaned(image[None]), shrink.bit_length() - 1, runner.colour)[0]
     return image if image.ndim == 2 else image[0] if len(image) == 1 else image[:3].movedim(0, 2)
 
 

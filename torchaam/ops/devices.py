@@ -62,6 +62,10 @@ def rows_that_fit(pixels: int, device: torch.device) -> int:
     """How many objects of so many sampled pixels to take at once."""
     spare = _HOST_BYTES
     if device.type == "cuda":  # what torch holds in its cache is free too
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        spare = (torch.cuda.mem_get_info(device)[0] + cached) // 4
+        free = torch.cuda.mem_get_info(device)[0]
+        stats = torch.cuda.memory_stats_as_nested_dict(device)  # `memory_reserved` sorts all, at each call
+        reserved, allocated = (
+            stats[name]["all"]["current"] for name in ("reserved_bytes", "allocated_bytes")
+        )
+        spare = (free + reserved - allocated) // 4
     return max(1, spare // (_BYTES_PER_SAMPLE * pixels))

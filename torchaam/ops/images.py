@@ -120,7 +120,7 @@ class PackedImages(Images):
         return PackedImages(upload(self.pixels, device), upload(self.table, device), views)
 
     def select(self, rows: Tensor | slice) -> Self:
-        return replace(self, table=self.table[rows], views=None if self.views is None else self.views[rows])
+        return type(self)(self.pixels, self.table[rows], None if self.views is None else self.views[rows])
 
     def viewed(self, views: Tensor) -> Self:
         return replace(self, views=views)

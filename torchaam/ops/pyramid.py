@@ -1,15 +1,11 @@
 """Shrinking a batch of images on its own device, each by its own power of two."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from torchaam.ops.colour import to_grey
-from torchaam.ops.devices import upload
-from torchaam.ops.images import PackedImages, distinct
+from torchaam.ops.images import PackedImages
 
 DEEPEST = 5  # an image is shrunk by at most 2 ** 5
 _MOST_PIXELS = 2**30  # in one operation: CUDA's padding and pooling index with 32 bits
@@ -45,56 +41,10 @@ def pack_pyramid(
     return PackedImages(pixels, torch.stack(rows)[levels, owners])
 
 
-def pack_tensors(
-    images: Tensor | Sequence[Tensor],  # one per object: a batch, or (H, W) and (C, H, W) of any sizes
-    levels: Tensor,  # (N,), on the CPU
-    device: torch.device,
-    colour: bool,
-    mix: list[float] | None,
-) -> PackedImages:
-    """`pack_pyramid` for images as users give them. One that several objects hold is shrunk once."""
-
-    def pack(batch: Tensor, levels: Tensor, owners: Tensor | None = None) -> PackedImages:
-        return pack_pyramid(_cleaned(upload(batch, device)), levels, int(levels.max()), colour, mix, owners)
-
-    if isinstance(images, Tensor):
-        return pack(images, levels).to(device)
-    alike = defaultdict(list)
-    for row, image in enumerate(images):
-        alike[image.shape, image.dtype, image.device].append(row)
-    parts, start = [], 0
-    table = torch.empty(len(images), 4, 4, dtype=torch.long)
-    for rows in alike.values():
-        group, owners = distinct([images[row] for row in rows])
-        parts.append(pack(torch.stack(group), levels[rows], torch.tensor(owners)))
-        table[rows] = parts[-1].table + torch.tensor([start, 0, 0, 0])  # a grey plane serves as all four
-        start += len(parts[-1].pixels)
-    pixels = torch.cat([part.pixels for part in parts]) if len(parts) > 1 else parts[0].pixels
-    return PackedImages(pixels, table[:, : max(part.table.shape[1] for part in parts)].contiguous()).to(
-        device
-    )
-
-
-def shrunk_image(image: Tensor, level: int, colour: bool) -> Tensor:  # (H, W) or (C, H, W)
-    """(1, H', W') grey or, with `colour` and if it has any, (3, H', W')."""
-    height, width = (max(2, side >> level) for side in image.shape[-2:])
-    return _layers(_planes(_cleaned(image[None]), colour, None)[:, -3:], level)[-1][0, :, :height, :width]
-
-
-def _cleaned(batch: Tensor) -> Tensor:
-    """As for an array on the host: NaN becomes its image's mean, and infinities become its extremes."""
-    batch = batch.detach()
-    if batch.dtype == torch.bool:
-        return batch.to(torch.uint8) * 255
-    # Waiting for this one sum costs less than cleaning every batch would.
-    if not batch.is_floating_point() or batch.sum(dtype=torch.float32).isfinite():
-        return batch
-    flat = batch.flatten(1).float()
-    known = flat.nan_to_num(torch.nan, torch.nan, torch.nan)
-    mean = known.nanmean(1, keepdim=True).nan_to_num()
-    known = torch.where(known.isnan(), mean, known)
-    flat = torch.where(flat.isnan(), mean, flat).clamp(*known.aminmax(dim=1, keepdim=True))
-    return flat.view(batch.shape)
+def shrunk_planes(batch: Tensor, level: int, colour: bool) -> Tensor:  # (N, H, W) or (N, C, H, W)
+    """(N, 1, H', W') grey or, with `colour` and if the batch has any, (N, 3, H', W')."""
+    height, width = (max(2, side >> level) for side in batch.shape[-2:])
+    return _layers(_planes(batch, colour, None)[:, -3:], level)[-1][..., :height, :width]
 
 
 def _planes(batch: Tensor, colour: bool, mix: list[float] | None) -> Tensor:

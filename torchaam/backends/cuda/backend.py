@@ -27,7 +27,7 @@ class CudaKernels(Backend):
         return is_wanted and not trials.has_failed(device)
 
     def adopt(self, images: PackedImages) -> CudaImages:
-        return CudaImages(images.pixels, images.table, images.views)
+        return CudaImages(images.pixels.contiguous(), images.table, images.views)  # kernels go by addresses
 
     def prepare(self, part: nn.Module) -> _Prepared | None:
         """A graph runs no Python, so a part with a user's class or hook in it is left to be called."""

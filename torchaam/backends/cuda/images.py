@@ -41,6 +41,7 @@ class CudaImages(PackedImages):
 
     def _takes(self, places: Tensor) -> bool:  # (N, ..., 2)
         """A kernel checks no bounds, so tensor ops are left to report a wrong shape."""
-        rows = len(self.table)
-        fits = len(places) == rows and (self.views is None or self.views.shape == (rows, 2, 2))
-        return fits and places.shape[-1] == 2 and places.dtype == torch.float32
+        rows, views = len(self.table), self.views
+        if views is not None and (views.shape, views.dtype) != ((rows, 2, 2), torch.float32):
+            return False
+        return (len(places), places.shape[-1], places.dtype) == (rows, 2, torch.float32)
