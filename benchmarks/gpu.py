@@ -1,31 +1,43 @@
-"""Check a GPU against the CPU, and time it. Fails unless 99 % of points agree to 0.05 px.
+"""Check a GPU against the CPU, and time it. Fails unless 99 % of points agree to 0.05 px,
+or if a kernel or a graph has to be given up.
 
 The floor beside each time is what moving the unavoidable bytes takes at this machine's measured
 bandwidth: each object's pixels, the model and the result once, plus the upload where there is one.
+For files it is the time to decode them.
 """
 
 # Not named cuda.py, which would hide the `cuda` package that torch imports from every script here.
 
 import argparse
-import copy
+import logging.handlers
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
-from common import SETS, fastest, header, load, row, training_set
+from common import SETS, fastest, header, load, row, timed, training_set
+from PIL import Image
 from torch import Tensor
 
 import torchaam
+from torchaam.data.dataset import Dataset
+from torchaam.data.images import read_image
+from torchaam.inference.host import MOST_OBJECTS
 from torchaam.ops.boxes import box_sizes, tight_boxes
-from torchaam.ops.devices import resolve_device
+from torchaam.ops.devices import resolve_device, rows_that_fit
+from torchaam.ops.threads import parallel
 
 TOLERANCE, SHARE = 0.05, 0.99
+FROM_HOST, SEARCHED = 4096, 256  # objects, at most
 
 
 def seconds(work: Callable[[], Any], device: torch.device, passes: int) -> float:
-    """The best time, to the end of the device's work."""
+    """The best time, to the end of the device's work. Five passes leave time for a graph to be captured."""
 
     def finished() -> None:
         work()
@@ -61,24 +73,86 @@ def stacked(images: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def graphed(cascade: torch.nn.Module, images: Tensor, boxes: Tensor) -> Callable[[], Tensor]:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):  # capture needs a warm-up off the default stream
-        cascade(images, boxes)
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph, stream=stream):
-        points = cascade(images, boxes)[0]
-
-    def replay() -> Tensor:
-        graph.replay()
-        return points
-
-    return replay
+def moved(aam: torchaam.AAM, device: str | torch.device) -> torchaam.AAM:
+    """Through a file, since only `load` and `train` know auto."""
+    with TemporaryDirectory() as folder:
+        aam.save(path := Path(folder) / "model.safetensors")
+        return torchaam.AAM.load(path, device)
 
 
-def main(options: argparse.Namespace) -> bool:
-    device = resolve_device(options.device)
+def batches(
+    aam: torchaam.AAM, test: Dataset, options: argparse.Namespace, speeds: tuple[float, float]
+) -> float:
+    """Time each way to fit many objects. Returns the least share of points that agree with the CPU's."""
+    device, (within, upward), on_cpu = aam.device, speeds, moved(aam, "cpu")
+    rows, distinct = torch.arange(options.batch) % len(test), stacked(test.pixels[: options.batch])
+    unique = torch.from_numpy(distinct).to(device)
+    images, boxes = unique[rows], test.boxes[rows]
+    placed, listed = boxes.to(device), list(images)
+    arrays = [distinct[index].copy() for index in rows[:FROM_HOST].tolist()]
+    expected = on_cpu.fit(distinct[:, None], test.boxes[: len(distinct)]).points[rows]
+    pixels, weights = object_bytes(aam, expected), sum(each.nbytes for each in aam.cascade.buffers())
+    floor, shares = (pixels + weights + expected.nbytes) / within, []
+
+    def check(job: str, work: Callable[[], Tensor], floor: float, expected: Tensor = expected) -> None:
+        time = seconds(work, device, options.passes)
+        shares.append(float(((work().cpu() - expected).norm(dim=2) < TOLERANCE).float().mean()))
+        report(job, len(expected), time, floor, f"{shares[-1]:.2%}")
+
+    check("fit, batch on the device", lambda: aam.fit(images, boxes).points, floor)
+    for name, switch in (("without graphs", "TORCHAAM_GRAPHS"), ("by tensor ops", "TORCHAAM_KERNEL")):
+        with mock.patch.dict(os.environ, {switch: "0"}):
+            check(f"the same {name}", lambda: aam.fit(images, boxes).points, floor)
+    check("fit, list on the device", lambda: aam.fit(listed, boxes).points, floor)
+    check("fit, image_index", lambda: aam.fit(unique[:, None], boxes, image_index=rows).points, floor)
+
+    some = slice(len(arrays))
+    host_floor = (floor + pixels / upward) * len(arrays) / len(rows)
+    check("fit, host arrays", lambda: aam.fit(arrays, boxes[some]).points, host_floor, expected[some])
+    with TemporaryDirectory() as folder:
+        files = [Path(folder) / f"{index}.png" for index in range(len(distinct))]
+        for file, image in zip(files, distinct):
+            Image.fromarray(image).save(file)
+        files = [files[index] for index in rows[some].tolist()]
+        decoding = fastest(lambda: list(parallel(read_image, files)), passes=options.passes)[0]
+        check("fit, PNG files", lambda: aam.fit(files, boxes[some]).points, decoding, expected[some])
+
+    whole, found = images[:SEARCHED].nbytes, on_cpu.fit(arrays[:SEARCHED]).points
+    check("no boxes, host arrays", lambda: aam.fit(arrays[:SEARCHED]).points, whole / upward, found)
+    check("no boxes, on the device", lambda: aam.fit(listed[:SEARCHED]).points, whole / within, found)
+
+    few = slice(min(FROM_HOST, rows_that_fit(aam.cascade.pixels, device)))  # the module takes all at once
+    modules = {"eager": aam.cascade} | (
+        {"torch.compile": torch.compile(aam.cascade)} if options.compile else {}
+    )
+    for name, module in modules.items():
+        share = len(rows[few]) / len(rows)
+        check(
+            f"aam.cascade, {name}", lambda: module(images[few], placed[few])[0], floor * share, expected[few]
+        )
+    return min(shares)
+
+
+def small_calls(aam: torchaam.AAM, test: Dataset, options: argparse.Namespace) -> None:
+    """From host arrays to points on the host. Where the GPU overtakes the CPU, auto should too."""
+    models = [moved(aam, "cpu"), moved(aam, "auto"), aam]
+    header("Objects in a call", "cpu, ms", "auto, ms", f"{aam.device}, ms")
+    for count in (count for count in (1, 8, MOST_OBJECTS, 128, 512) if count <= options.batch):
+        rows = torch.arange(count) % len(test)
+        arrays, boxes = [test.pixels[index].copy() for index in rows.tolist()], test.boxes[rows].numpy()
+        calls = [lambda model=model: model.fit(arrays, boxes).points.cpu() for model in models]
+        row(count, *(f"{1e3 * time:.3f}" for time in fastest(*calls, passes=4 * options.passes)))
+
+
+def report(job: str, count: int, time: float, floor: float, agreement: str = "") -> None:
+    row(job, count, f"{1e3 * time:.2f}", f"{1e3 * floor:.3f}", f"{count / time:,.0f}", agreement)
+
+
+def main(options: argparse.Namespace) -> str | None:
+    """What is wrong, if anything is."""
+    device, fallbacks = resolve_device(options.device), logging.handlers.BufferingHandler(100)
+    fallbacks.addFilter(lambda record: "cuda" in record.getMessage())
+    logging.getLogger("torchaam").addHandler(fallbacks)
     if options.set:
         train, test = training_set(options.set), load(options.set, "test")
     else:
@@ -90,43 +164,17 @@ def main(options: argparse.Namespace) -> bool:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
     print(f"{name}, torch {torch.__version__}: {within / 1e9:.0f} GB/s in memory, {upward / 1e9:.0f} GB/s up")
     header("Job", "Objects", "Time, ms", "Floor, ms", "Objects a second", f"Points within {TOLERANCE} px")
-
-    def report(job: str, count: int, time: float, floor: float, agreement: str = "") -> None:
-        row(job, count, f"{1e3 * time:.2f}", f"{1e3 * floor:.3f}", f"{count / time:,.0f}", agreement)
-
-    models = []
-    time = seconds(lambda: models.append(torchaam.train(train, options.model, device=device)), device, 1)
-    aam = models[-1]
-    pixels = object_bytes(aam, train.points)
-    report("Training", len(train), time, pixels / upward + len(aam.cascade.stages) * pixels / within)
-
-    rows = torch.arange(options.batch) % len(test)
-    distinct = stacked(test.pixels[: options.batch])
-    arrays, boxes = [distinct[index].copy() for index in rows.tolist()], test.boxes[rows]
-    images, placed = torch.from_numpy(distinct).to(device)[rows], boxes.to(device)
-    on_cpu = copy.deepcopy(aam).cpu()
-    expected = on_cpu.fit(arrays, boxes).points
-    searched = arrays[:64]
-    pixels, weights = object_bytes(aam, expected), sum(each.nbytes for each in aam.cascade.buffers())
-    floor = (pixels + weights + expected.nbytes) / within
-    shares = []
-
-    def check(job: str, work: Callable[[], Tensor], floor: float, expected: Tensor = expected) -> None:
-        shares.append(float(((work().cpu() - expected).norm(dim=2) < TOLERANCE).float().mean()))
-        report(job, len(expected), seconds(work, device, options.passes), floor, f"{shares[-1]:.2%}")
-
-    check("fit, host arrays", lambda: aam.fit(arrays, boxes).points, floor + pixels / upward)
-    whole = sum(each.nbytes for each in searched)
-    search_floor = whole / upward + (whole + weights) / within
-    check("fit, no boxes", lambda: aam.fit(searched).points, search_floor, on_cpu.fit(searched).points)
-    check("fit, batch on the device", lambda: aam.fit(images, boxes).points, floor)
-    check("aam.cascade, eager", lambda: aam.cascade(images, placed)[0], floor)
-    if device.type == "cuda":
-        check("aam.cascade, CUDA graph", graphed(aam.cascade, images, placed), floor)
-    if options.compile:
-        compiled = torch.compile(aam.cascade)
-        check("aam.cascade, torch.compile", lambda: compiled(images, placed)[0], floor)
-    return min(shares) >= SHARE
+    for job in ("Training, the first in a process", "Training"):
+        aam, time = timed(lambda: torchaam.train(train, options.model, device=device))
+        pixels = object_bytes(aam, train.points)
+        report(job, len(train), time, pixels / upward + len(aam.cascade.stages) * pixels / within)
+    share = batches(aam, test, options, (within, upward))
+    small_calls(aam, test, options)
+    if fallbacks.buffer:
+        return fallbacks.buffer[0].getMessage()
+    return (
+        None if share >= SHARE else f"Under {SHARE:.0%} of the points are within {TOLERANCE} px of the CPU's."
+    )
 
 
 if __name__ == "__main__":
@@ -135,11 +183,10 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--model", default="standard")
     parser.add_argument("--train", type=int, default=800, help="how many faces to generate for training")
-    parser.add_argument("--batch", type=int, default=2048)
+    parser.add_argument("--batch", type=int, default=8192)
     parser.add_argument("--passes", type=int, default=5)
-    parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--compile", action="store_true", help="time torch.compile too, which takes minutes")
     try:
-        if not main(parser.parse_args()):
-            sys.exit(f"Under {SHARE:.0%} of the points are within {TOLERANCE} px of the CPU's.")
+        sys.exit(main(parser.parse_args()))
     except torchaam.InputError as error:
         sys.exit(str(error))

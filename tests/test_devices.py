@@ -265,7 +265,6 @@ def test_gpu_benchmark_runs(tmp_path):
         "--train=16",
         "--batch=2",
         "--passes=1",
-        "--no-compile",
     ]
     command, env = (
         [sys.executable, script, *options],
