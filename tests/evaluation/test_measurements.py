@@ -11,6 +11,8 @@ import torch
 
 from torchaam import Dataset, InputError, Measurements, score, write_report
 from torchaam.evaluation.measurements.agreement import Agreement
+from torchaam.model.pins import error_covariance
+from torchaam.ops.similarity import align, turn
 
 # A 3-4-5 triangle with its right angle at o, the fourth corner of its rectangle, and a point above it.
 CORNERS = {"o": [10, 20], "x": [14, 20], "y": [10, 23], "far": [14, 23], "up": [12, 18]}
@@ -96,20 +98,31 @@ def test_a_missing_landmark_or_a_line_of_no_length_blanks_only_what_needs_it():
 
 @pytest.mark.parametrize("scale", [None, [[0.5, 0.2]]])
 def test_expected_errors_are_those_of_simulated_fits(aam, test_faces, scale):
-    """The landmarks are drawn many times, with the sizes and correlations of error that the model has."""
+    """Landmarks are drawn many times, with the sizes, directions and correlations of the model's errors."""
     generator, count = torch.Generator().manual_seed(0), 20_000
     measurements = measuring(aam.names, dict(zip(CORNERS, [36, 37, 48, 11, 24])))
     points, expected = test_faces.points[:1].double(), 0.05 + 0.05 * torch.rand(1, 68, generator=generator)
+    points = turn(points, torch.tensor([0.6, 0.8]))
     with torch.inference_mode():
         told = measurements.of_fits(aam, SimpleNamespace(points=points, expected_error=expected), scale)
     covariance = aam.cascade.error_covariance.among().cpu().double()
     noise = torch.linalg.cholesky(covariance) @ torch.randn(count, 68, 2, generator=generator).double()
+    a, b = aam.cascade.error_covariance.elongation.cpu().double().T
+    noise = (torch.stack([1 + a, b, b, 1 - a], 1).view(68, 2, 2) @ noise[..., None])[..., 0]
+    noise = turn(noise, align(aam.shape.mean.cpu().double(), points[0]))
     noise *= (expected[0] / noise.norm(dim=2).mean(0))[:, None]
     spacing = None if scale is None else torch.tensor(scale).expand(count, 2)
     drawn = measurements.of_labels(Dataset([None] * count, points + noise, aam.names, spacing=spacing))
     for title, values in drawn.items():
         true = (values - told[title]).abs().mean().item()
         assert told[f"{title}_expected_error"].item() == pytest.approx(true, rel=0.03), title
+
+
+def test_training_notices_that_a_landmark_errs_along_its_edge():
+    errors = torch.randn(2000, 3, 2, generator=torch.Generator().manual_seed(0))
+    errors[:, 1] = turn(errors[:, 1] * torch.tensor([1, 0.2]), torch.tensor([1.0, 1.0]))
+    elongation = error_covariance(torch.eye(3, 2), errors, 2000).elongation
+    assert elongation[[0, 2]].abs().max() < 0.05 and abs(elongation[1, 0]) < 0.05 < 0.35 < elongation[1, 1]
 
 
 def test_errors_stay_sensible_on_a_line_far_off_and_with_no_fit(aam):

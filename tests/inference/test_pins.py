@@ -28,7 +28,9 @@ def fit(aam, test_faces):
 def test_following_is_gaussian_conditioning():
     generator = torch.Generator().manual_seed(0)
     points, gaps = torch.rand(2, 3, 10, 2, generator=generator)
-    parts = ErrorCovariance(torch.randn(10, 4, generator=generator), torch.rand(10, generator=generator))
+    parts = ErrorCovariance(
+        torch.randn(10, 4, generator=generator), torch.rand(10, generator=generator), torch.zeros(10, 2)
+    )
     covariance = parts.among()
     held, free = [1, 4, 7], [0, 2, 3, 5, 6, 8, 9]
     found = follow(parts, points, only(points + gaps, held), torch.full((3, 10), 2.0))

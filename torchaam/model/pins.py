@@ -18,6 +18,7 @@ _ERROR_POWER = 0.6  # under 1, since expected errors are themselves uncertain
 # With so many landmarks, the variance of each one's own error is 1. It falls with the square of their
 # number, since dense landmarks lie on curves that err as a whole, down to the least.
 _SPARSE, _LEAST_OWN = 10, 0.01
+_ELONGATION = 0.6  # of what is measured; chosen on held-out training images of the benchmark sets
 _MOST_MODES = 128  # of the covariance; up to so many landmarks, it is kept whole
 
 
@@ -26,6 +27,9 @@ class ErrorCovariance(Part):
 
     factor: Tensor  # (P, K)
     own: Tensor  # (P,)
+    # (P, 2): each landmark's errors are those of a round cloud z, made into z + e conj(z) by this complex
+    # number e. So they are longest at half of e's angle, in the mean shape's frame; 0 leaves them round.
+    elongation: Tensor
 
     def among(self, landmarks: Tensor | slice = slice(None)) -> Tensor:  # (L,) -> (L, L)
         return self.factor[landmarks] @ self.factor[landmarks].T + self.own[landmarks].diag()
@@ -41,15 +45,23 @@ def error_covariance(
     errors: Tensor | None = None,  # (n, P, 2) of held-out fits
     objects: int = 0,  # how many different ones those show
 ) -> ErrorCovariance:
-    covariance = prior_covariance(mean)
+    covariance, elongation = prior_covariance(mean), torch.zeros_like(mean)
     if errors is not None:
         sizes = errors.nan_to_num().norm(dim=2).mean(1)
         errors = errors / sizes.maximum(sizes.quantile(0.5))[:, None, None]  # or failed fits would rule
         unit = F.normalize(errors.nan_to_num().transpose(0, 1).flatten(1), dim=1)
         weight = _MEASURED_WEIGHT + _TAPERED_WEIGHT * nearness(mean, _TAPER)
         # Weak correlations are mostly chance. The cube removes them, and leaves the matrix a covariance.
-        covariance += objects / (objects + _HALF_TRUSTED) * weight * (unit @ unit.T) ** 3
-    return ErrorCovariance(*low_rank_and_diagonal(covariance, _MOST_MODES))
+        trust = objects / (objects + _HALF_TRUSTED)
+        covariance += trust * weight * (unit @ unit.T) ** 3
+        elongation = trust * _ELONGATION * _mean_axis(errors.nan_to_num())
+    return ErrorCovariance(*low_rank_and_diagonal(covariance, _MOST_MODES), elongation)
+
+
+def _mean_axis(errors: Tensor) -> Tensor:
+    """(n, P, 2) -> (P, 2): the mean direction, by length. Angles are doubled, so that opposite ones agree."""
+    (x, y), lengths = errors.unbind(2), errors.norm(dim=2, keepdim=True) + 1e-9
+    return (torch.stack([x * x - y * y, 2 * x * y], 2) / lengths).sum(0) / lengths.sum(0)
 
 
 def nearness(points: Tensor, reach: float) -> Tensor:  # (P, 2) -> (P, P)

@@ -91,7 +91,7 @@ class Measurements:
 
     def _of_fits(self, aam: TrainedModel, fit: Fitted, spacing: Tensor | None) -> list[_Measured]:
         self._check_names(aam.names, "the model")
-        errors = LandmarkErrors.of(aam, fit.expected_error, self._used, spacing)
+        errors = LandmarkErrors.of(aam, fit.points, fit.expected_error, self._used, spacing)
         return self._measure(fit.points, spacing, errors)
 
     @torch.inference_mode(False)

@@ -99,10 +99,12 @@ def _from_3(model: Tree, tensors: dict[str, Tensor]) -> Tree:
     covariance = tensors[cascade["error_covariance"]]
     tensors["error_covariance.factor"] = leading_factor(covariance, len(covariance))
     tensors["error_covariance.own"] = torch.zeros(len(covariance))
+    tensors["error_covariance.elongation"] = torch.zeros(len(covariance), 2)
     cascade["error_covariance"] = {
         "kind": "error_covariance",
         "factor": "error_covariance.factor",
         "own": "error_covariance.own",
+        "elongation": "error_covariance.elongation",
     }
     return model | {"curves": []}
 

@@ -92,7 +92,8 @@ KINDS = {
         },
     ),
     "error_covariance": Kind(
-        ErrorCovariance, {"factor": Array("landmarks modes"), "own": Array("landmarks")}
+        ErrorCovariance,
+        {"factor": Array("landmarks modes"), "own": Array("landmarks"), "elongation": Array("landmarks 2")},
     ),
     "stage": Kind(
         Stage,
