@@ -3,7 +3,7 @@ images: ???  # a file, a folder with its subfolders, or a glob
 boxes: null  # a CSV of image,left,top,right,bottom; without it the object is searched for
 instances: one  # or all: every object that is found in each image
 min_size: null  # with instances=all: the smallest object, in pixels
-format: csv  # pts, tps, dlib, coco or sleap are written beside predictions.csv
+format: csv  # pts, tps, dlib, coco, sleap or ultralytics are written beside predictions.csv
 columns: numbers  # or names: title the columns of predictions.csv by landmark
 overlays: false  # draw the fits on their images
 morphometrics: false  # add Procrustes coordinates, centroid size and shape scores

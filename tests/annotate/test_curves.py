@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+from PIL import Image
 
+from torchaam import load_dataset
+from torchaam.annotate.model import Model
 from torchaam.annotate.project.curves import evened
 from torchaam.annotate.project.scheme import Scheme
 from torchaam.annotate.project.shape import MARK, SUGGESTED, XY, Shape
+from torchaam.annotate.results.files import write_results
+from torchaam.annotate.results.order import Item, Order
 from torchaam.data.spacing import spaced
 from torchaam.errors import InputError
 
@@ -38,3 +43,16 @@ def test_a_persons_points_slide_only_when_the_person_moves_that_curve():
     assert evened(even, scheme, moved=1) is even
     shape.table[1:3, MARK] = SUGGESTED
     assert evened(shape, scheme).rows((1,))[0, 0] == pytest.approx(30)
+
+
+def test_an_export_has_the_curves_and_their_sliders(aam, tmp_path):
+    scheme = Scheme().with_landmarks(aam.names, curves=[("jaw", range(3)), ("lips", [60, 65, 66, 67, 64])])
+    Image.new("L", (200, 200)).save(tmp_path / "a.png")
+    labels = Shape.of_labels(scheme.ids, 100 + 50 * aam.shape.mean.cpu().numpy())
+    order = Order(
+        tmp_path, ["tps"], False, scheme, [Item(str(tmp_path / "a.png"), 0, None, [labels], [], ())]
+    )
+    assert "annotations.sliders.csv" in write_results(order, Model(aam, scheme.ids), lambda *_: None)["files"]
+    text = (tmp_path / "annotations.tps").read_text()
+    assert text.startswith("LM=65\n") and "CURVES=1\nPOINTS=3\n" in text
+    assert load_dataset(tmp_path / "annotations.tps", curves=True).curves == [[0, 1, 2], [60, 65, 66, 67, 64]]

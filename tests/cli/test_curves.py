@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,3 +36,17 @@ def test_predictions_for_sleap(predict, boxes, aam):
     expected = points_of([row for row in rows_of("out") if row["ok"] == "1"])
     torch.testing.assert_close(points, expected, atol=1e-3, rtol=0)
     assert labels.skeleton.node_names == aam.names and len(labels.skeleton.edges) == len(aam.lines)
+
+
+def test_predictions_for_ultralytics_replace_those_of_an_earlier_run(predict, folder):
+    photos = Path("photos")
+    photos.mkdir()
+    first, *others = (Path(shutil.copy(image, photos)) for image in sorted(folder.glob("*.png"))[:3])
+    arguments = ["format=ultralytics", "images=photos", "out=photos/out", "overwrite=true"]
+    assert predict(*arguments) == 0
+    first.unlink()
+    assert predict(*arguments) == 0
+    rows, data = rows_of("photos/out"), load_dataset("photos/out/ultralytics")
+    assert [path.name for path in data.paths] == [row["image"] for row in rows] == [p.name for p in others]
+    torch.testing.assert_close(data.points, points_of(rows), atol=1e-3, rtol=0)
+    assert len(files_in("photos/out")) == 6

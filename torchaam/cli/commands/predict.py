@@ -1,5 +1,6 @@
 """`torchaam predict`."""
 
+import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -37,7 +38,7 @@ from torchaam.data.formats.curves import sliders_of
 from torchaam.data.images import find_images
 from torchaam.data.paths import relative_names
 from torchaam.data.scales import dicom_spacings, in_square_pixels, spacings, with_spacing
-from torchaam.data.writing import CONVERT_FORMATS, WRITE_FORMATS, image_folder, write_dataset
+from torchaam.data.writing import CONVERT_FORMATS, FOLDER_FORMATS, image_folder, write_dataset
 from torchaam.errors import InputError
 from torchaam.evaluation.morphometrics import centroid_sizes, morphometrics
 from torchaam.extras import require_extra
@@ -47,13 +48,13 @@ from torchaam.model.overlay import overlay
 from torchaam.ops.threads import parallel
 from torchaam.training.distributed import ProcessGroup
 
-_OVERLAYS = "overlays"
+_OVERLAYS, _ULTRALYTICS = "overlays", "ultralytics"  # the folders of results that hold images
 _SCALED = ("tps", "coco")  # the further formats that hold a scale
 _LISTED = 20  # images that the closing message names
 
 
 def run(settings: Settings) -> int:
-    check_word("format", settings.format, [*WRITE_FORMATS, "sleap"])
+    check_word("format", settings.format, list(CONVERT_FORMATS))
     if settings.format == "sleap":
         require_extra("format=sleap", "sleap")
     check_word("instances", settings.instances, ["one", "all"])
@@ -161,7 +162,10 @@ class _Job:
             if not isinstance(error.__cause__, OSError):  # no resumed run could write them either
                 results.finish(summary, drawn, is_complete=False)
             raise
-        results.finish(summary, drawn, written)
+        staged = [
+            file.relative_to(results.work).as_posix() for file in written if results.work in file.parents
+        ]
+        results.finish(summary, drawn + staged, written)
 
     def _draw(self, rows: Rows, ok: Tensor, work: Path) -> list[str]:
         own: dict[int, list[int]] = {}
@@ -198,36 +202,41 @@ class _Job:
         if self.spacing is not None and self.settings.format in _SCALED:
             data = with_spacing(data, self.spacing[images])
         columns: dict[str, Any] = {"confidence": confidence, "ok": ok}
-        if self.settings.format in ("coco", "sleap"):  # the others have no place for these
+        if self.settings.format in ("coco", "sleap", _ULTRALYTICS):  # the others have no place for these
             data = replace(data, lines=self.aam.lines)
         if self.settings.format == "coco":
             columns["likelihood"] = np.stack(likelihood)
-        if self.settings.format != "pts":
+        if self.settings.format not in FOLDER_FORMATS:
             data = replace(data, curves=self.aam.curves)
         out = results.folder / _annotations(self.settings)[0]
+        if (
+            self.settings.format == _ULTRALYTICS
+        ):  # it needs an empty folder, and then moves in like the overlays
+            out = results.work / _ULTRALYTICS
+            shutil.rmtree(out, ignore_errors=True)
         write_dataset(data, out, self.settings.format, columns, overwrite=True)
 
 
 def _annotations(settings: Settings) -> list[str]:
     """What `format` adds to the result folder."""
-    if settings.format in ("csv", "pts"):
-        return ["pts"] * (settings.format == "pts")
+    if settings.format in ("csv", *FOLDER_FORMATS):
+        return [settings.format] * (settings.format != "csv")
     name = "predictions" + CONVERT_FORMATS[settings.format]
     return [name, *["predictions.results.json"] * (settings.format == "coco")]
 
 
 def _images(where: str) -> list[Path]:
-    """The images, less the overlays of earlier runs whose results lie among them."""
+    """The images, less the overlays and copies of earlier runs whose results lie among them."""
 
     @cache
     def is_drawn(folder: Path) -> bool:
-        results = [up.parent for up in (folder, *folder.parents) if up.name == _OVERLAYS]
+        results = [up.parent for up in (folder, *folder.parents) if up.name in (_OVERLAYS, _ULTRALYTICS)]
         return any((out / name).exists() for out in results for name in (PREDICTIONS, PARTIAL))
 
     found = find_images(where)
-    paths = [path for path in found if _OVERLAYS not in path.parts or not is_drawn(path.parent)] or found
+    paths = [path for path in found if not is_drawn(path.parent)] or found
     if len(paths) < len(found):
-        say(f"Left out {len(found) - len(paths)} overlays of earlier runs")
+        say(f"Left out {len(found) - len(paths)} overlays of earlier runs, or their copies of images")
     return paths
 
 
