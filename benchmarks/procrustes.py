@@ -32,21 +32,23 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), time.process_time() - start
 
 
+def seconds(count: int, landmarks: int) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        file, names = Path(folder, "a.csv"), [f"leaf_{row}.png" for row in range(count)]
+        file.write_text(torchaam.csv_header(landmarks) + torchaam.csv_rows(names, outlines(count, landmarks)))
+        data, loading = timed(lambda: torchaam.load_dataset(file, shapes_only=True))
+        curves = np.array_split(np.arange(landmarks), 4)
+        result, plain = timed(lambda: torchaam.procrustes(data))
+        _, sliding = timed(lambda: torchaam.procrustes(data, curves=curves, slide=True))
+        return [loading, plain, sliding, timed(lambda: torchaam.write_procrustes(folder, result))[1]]
+
+
 def main() -> None:
     torch.set_num_threads(1)
+    seconds(20, 12)  # for the imports
     print("| Specimens | Points | Load the CSV | Analyse | With sliding | Write |\n" + "|---" * 6 + "|")
     for count, landmarks in [tuple(map(int, each.split(","))) for each in sys.argv[1:]] or SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            file, names = Path(folder, "a.csv"), [f"{row}.png" for row in range(count)]
-            file.write_text(
-                torchaam.csv_header(landmarks) + torchaam.csv_rows(names, outlines(count, landmarks))
-            )
-            data, loading = timed(lambda: torchaam.load_dataset(file, shapes_only=True))
-            curves = np.array_split(np.arange(landmarks), 4)
-            result, plain = timed(lambda: torchaam.procrustes(data))
-            _, sliding = timed(lambda: torchaam.procrustes(data, curves=curves, slide=True))
-            _, writing = timed(lambda: torchaam.write_procrustes(folder, result))
-        print(f"| {count:,} | {landmarks:,} | {loading:.2f} | {plain:.2f} | {sliding:.2f} | {writing:.2f} |")
+        print(f"| {count:,} | {landmarks:,} |", *(f"{each:.2f} |" for each in seconds(count, landmarks)))
 
 
 if __name__ == "__main__":

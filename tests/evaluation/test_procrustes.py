@@ -191,6 +191,7 @@ def test_doubtful_fits_are_left_out(aam, test_faces):
     [
         (leaves()[0], {}, r"\(N, P, 2\)"),
         (leaves()[:0], {}, "there are 0"),
+        (leaves(1), {}, "there are 1$"),
         (leaves(2) * [[[1]], [[0]]], {}, "there are 1; no shape: 1"),
         (leaves(), {"slide": True}, "no curves"),
         (leaves(), {"groups": ["a"]}, "each of 6"),

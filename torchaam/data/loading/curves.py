@@ -26,30 +26,22 @@ def take_curves(
     by_file: dict[Path, list[Record]], spec: Format, options: Options, findings: Findings
 ) -> None:
     """Give the records their `curves`, and add the points that a file keeps apart from its landmarks."""
-    wanted, counts = options.curves or options.semilandmarks is not None, options.semilandmarks
-    apart = [r for records in by_file.values() for r in records if r.extras.curves is not None]
-    is_uneven = len({record.extras.curve_lengths for record in apart}) > 1
-    if counts is None and (is_uneven or any(record.extras.traced for record in apart)):
-        counts = POINTS_PER_CURVE
-    fullest = sorted(apart, key=lambda record: -len(record.extras.curve_lengths))
-    count_of = _counts(counts, list(dict.fromkeys(key for r in fullest for key in _keys(r))))
+    wanted = options.curves or options.semilandmarks is not None
+    count_of = _counts_apart(by_file, options.semilandmarks, findings) if wanted else {}
     for file, records in by_file.items():
-        listed = () if spec.per_image or not records else _beside(file, findings)
+        listed = () if spec.per_image else _beside(file, findings)
         for record in records:
             if record.extras.curves is None:
                 record.curves = listed or (record.curves if wanted or not spec.plain_curves else ())
                 if _fits(record, file, findings) and options.semilandmarks is not None:
                     _respace(record, options.semilandmarks)
-            elif not wanted:
-                findings.note("curve points are left out of the landmarks; curves=true adds them", file)
-            else:
-                if is_uneven and options.semilandmarks is None and not record.extras.traced:
-                    what = f"the curves differ in length, so each becomes {counts} evenly spaced points"
-                    findings.note(f"{what}; semilandmarks= sets that number", file)
+            elif wanted:
                 _append(record, record.extras.curves, count_of)
-                if listed and counts is None:
+                if listed and not count_of:  # it also knows the landmarks at which the curves end
                     record.curves = listed
                     _fits(record, file, findings)
+            else:
+                findings.note("curve points are left out of the landmarks; curves=true adds them", file)
     if options.semilandmarks is not None and not any(r.curves for rs in by_file.values() for r in rs):
         for file in by_file:
             findings.note("has no curves, so semilandmarks= changes nothing", file)
@@ -88,9 +80,24 @@ def _keys(record: Record) -> Sequence[Hashable]:
     return record.extras.traced or range(len(record.extras.curve_lengths))
 
 
-def _counts(counts: int | Sequence[int] | None, keys: Sequence[Hashable]) -> dict[Hashable, int]:
-    """How many points each curve gets; nothing where they stay as they are."""
-    if counts is None or not keys:
+def _counts_apart(
+    by_file: dict[Path, list[Record]], counts: int | Sequence[int] | None, findings: Findings
+) -> dict[Hashable, int]:
+    """How many points each curve gets that lies apart from the landmarks; nothing if all stay as they are."""
+    files = {r: file for file, records in by_file.items() for r in records if r.extras.curves is not None}
+    if counts is None and not any(record.extras.traced for record in files):
+        if len({record.extras.curve_lengths for record in files}) < 2:
+            return {}
+        what = f"the curves differ in their numbers of points, so each gets {POINTS_PER_CURVE} even ones"
+        for file in files.values():
+            findings.note(f"{what}; semilandmarks= sets that number", file)
+    fullest = sorted(files, key=lambda record: -len(record.extras.curve_lengths))
+    keys = list(dict.fromkeys(key for record in fullest for key in _keys(record)))
+    return _counts(POINTS_PER_CURVE if counts is None else counts, keys)
+
+
+def _counts(counts: int | Sequence[int], keys: Sequence[Hashable]) -> dict[Hashable, int]:
+    if not keys:
         return {}
     each = [counts] * len(keys) if isinstance(counts, int) else counts
     if len(each) != len(keys):

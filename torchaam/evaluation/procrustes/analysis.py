@@ -63,7 +63,9 @@ def procrustes(
     if not 0 <= estimate <= 1:
         raise InputError(f"estimate={estimate} must be a share of the landmarks, from 0 to 1")
     if slide and not sliders_of(data.curves):
-        raise InputError("there are no curves to slide along; say which points form them with sliders=")
+        raise InputError(
+            "there are no curves to slide along; name their points by data.sliders=, or curves= in Python"
+        )
     points = _complex_points(data)
     reasons = _reasons(points, data.per_object("extras"), estimate, keep_doubtful)
     result = _analysis(data, points, reasons, slide, reflect, progress)
@@ -136,7 +138,7 @@ def _reasons(points: Tensor, extras: list[Extras] | None, estimate: float, keep_
         reasons[[each.doubtful for each in extras]] = DOUBTFUL
     landmarks = present[reasons == ""].any(0).sum()  # one that no specimen has is not held against any
     reasons[(reasons == "") & (landmarks - counts > estimate * landmarks + 1e-6).numpy()] = INCOMPLETE
-    reasons[(counts < MIN_LANDMARKS) | ((points == first) | ~present).all(1)] = COLLAPSED
+    reasons[((counts < MIN_LANDMARKS) | ((points == first) | ~present).all(1)).numpy()] = COLLAPSED
     return reasons.tolist()
 
 

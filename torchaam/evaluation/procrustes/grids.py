@@ -52,7 +52,8 @@ def deformation_grids(result: Procrustes, changes: Sequence[tuple[str, Tensor]],
         )
         axes.plot(*target.numpy().T, "o", ms=min(4.5, 28 / len(target) ** 0.5), mew=0, color=BLUE)
         axes.set(xlim=(left, right), ylim=(bottom, top))
-        axes.set_title(plain(title, 40), size=10, color=INK, parse_math=False, pad=3)
+        title = plain(title, 28) + f", magnified {magnification}×" * (magnification > 1)
+        axes.set_title(title, size=10, color=INK, parse_math=False, pad=3)
         axes.set_axis_off()
     return Grids(figure, magnification)
 
