@@ -181,6 +181,16 @@ def _(n: int) -> Call:
     return lambda: [each.summary() for each in measurements.agreement(model(), fit, data).values()]
 
 
+@call("`procrustes`", 1000, "specimens", least=10)
+def _(n: int) -> Call:
+    return partial(torchaam.procrustes, faces(n))
+
+
+@call("`procrustes`, sliding, 200 specimens", 68, "landmarks", least=68)
+def _(n: int) -> Call:
+    return partial(torchaam.procrustes, faces(200, n), curves=[range(n // 4)], slide=True)
+
+
 @call("`Aligner.average`", 100, "images", least=2)
 def _(n: int) -> Call:
     data = faces(n)

@@ -71,6 +71,7 @@ COMMANDS = [
     _track("`track instances=5`", 300, "instances=5 format=deeplabcut", 5),
     _track("`track overlays=true`", 60, "overlays=true"),
     _on_labels("`convert`", 1000, "convert format=coco"),
+    _on_labels("`procrustes`", 500, "procrustes"),
     _on_labels("`pictures make=aligned`", 100, "pictures make=aligned"),
     _on_labels("`pictures make=warped`", 100, "pictures make=warped"),
     _on_labels("`pictures make=average`", 100, "pictures make=average"),
