@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from torchaam.data.formats.drawn import Drawing, Point
 from torchaam.data.formats.lines import parse_lines
 from torchaam.data.formats.record import Record, no_points
-from torchaam.data.formats.text import is_off, parse_numbers
+from torchaam.data.formats.text import is_off, parse_number
 from torchaam.data.formats.xml_text import attribute_numbers, declared_size, read_xml
 from torchaam.errors import InputError
 
@@ -61,12 +61,12 @@ def _group(shape: Element) -> str | None:
 
 
 def _points(shape: Element, source: str) -> Iterator[Point]:
-    is_placed, is_in_view = (is_off(shape.get(flag, "0")) for flag in ("outside", "occluded"))
+    is_placed, is_in_view = is_off(shape.get("outside", "0")), is_off(shape.get("occluded", "0"))
     for pair in shape.get("points", "").split(";"):
         cells = pair.split(",") if is_placed else []
         if is_placed and len(cells) != 2:
             raise InputError(f"{source}: expected x,y, found {pair[:40]!r}")
-        x, y = parse_numbers(cells, source) if is_placed else (math.nan, math.nan)
+        x, y = [parse_number(cell, source) for cell in cells] or (math.nan, math.nan)
         yield Point(shape.get("label", "").strip(), x, y, not is_in_view)
 
 

@@ -1,6 +1,7 @@
 """The XML of dlib and its imglab tool: images, their boxes, and named parts in each."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,7 +12,7 @@ import numpy as np
 from torchaam.data.formats.marks import read_marks
 from torchaam.data.formats.record import WRITTEN_BY, Record, no_points, numbered
 from torchaam.data.formats.text import one_line
-from torchaam.data.formats.xml_text import attribute_numbers, declared_size, read_xml
+from torchaam.data.formats.xml_text import attribute_numbers, attribute_rows, declared_size, read_xml
 from torchaam.data.paths import natural_key
 from torchaam.errors import InputError
 
@@ -43,11 +44,7 @@ def read(path: Path) -> list[Record]:
             if box.get("ignore", "0").strip().lower() not in ("0", "false"):
                 record.ok = False
                 continue
-            points = np.full((len(parts), 2), np.nan)
-            for part in box.iterfind("{*}part"):
-                if not np.isnan(points[order[_name(part)], 0]):
-                    raise InputError(f"{source}: a box has the part {_name(part)!r} twice")
-                points[order[_name(part)]] = attribute_numbers(part, source, "x", "y")
+            points = _points(box.findall("{*}part"), order, source)
             left, top, width, height = attribute_numbers(box, source, "left", "top", "width", "height")
             record.box = np.array([left, top, left + width - 1, top + height - 1])
             record.points, record.names, record.size = points, names, size
@@ -56,6 +53,15 @@ def read(path: Path) -> list[Record]:
             record.exact_image = comment.startswith(WRITTEN_BY + _PREDICTED)
             read_marks(comment, record)
     return records
+
+
+def _points(parts: list[ElementTree.Element], order: dict[str, int], source: str) -> np.ndarray:
+    """(P, 2), NaN for the parts that a box lacks."""
+    names, points = [_name(part) for part in parts], np.full((len(order), 2), np.nan)
+    if len(set(names)) < len(names):
+        raise InputError(f"{source}: a box has the part {Counter(names).most_common(1)[0][0]!r} twice")
+    points[[order[name] for name in names]] = attribute_rows(parts, source, "x", "y")
+    return points
 
 
 def _name(part: ElementTree.Element) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,6 @@ class Drawing:
         """
         notes = (f"its {kind} shapes are not landmarks; left out" for kind in sorted(self.others))
         blank = replace(blank, notes=(*blank.notes, *notes))
-        places = {name: place for place, name in enumerate(order)}
         records = []
         for number, (group, points) in enumerate(self.points.items(), 1):
             source = f"{blank.source}, object {number}" if len(self.points) > 1 else blank.source
@@ -51,12 +51,17 @@ class Drawing:
             elif len(counts) < len(points):
                 record.problem = f"{source}: has {counts.most_common(1)[0][0]!r} more than once; {to_group}"
             else:
-                points = sorted(
-                    points, key=lambda p: (places.get(p.label, len(places)), natural_key(p.label))
-                )
+                points = [points[at] for at in _in_order(tuple(counts), tuple(order))]
                 record.names, record.by_name = [point.label for point in points], True
             record.points = np.array([(point.x, point.y) for point in points], float).reshape(-1, 2)
             record.hidden = np.array([point.hidden for point in points], bool)
             if len(boxes := self.corners.get(group, [])) == 1:
                 record.box = np.r_[boxes[0].min(axis=0), boxes[0].max(axis=0)]
         return records or [blank]
+
+
+@lru_cache(maxsize=16)  # most objects have the same labels
+def _in_order(labels: tuple[str, ...], order: tuple[str, ...]) -> list[int]:
+    places = {name: place for place, name in enumerate(order)}
+    keys = [(places.get(label, len(places)), natural_key(label)) for label in labels]
+    return sorted(range(len(labels)), key=keys.__getitem__)

@@ -16,11 +16,11 @@ def read(path: Path) -> list[Record]:
             blank.size = int(document["imageHeight"]), int(document["imageWidth"])
         for shape in document["shapes"]:
             kind, group = str(shape.get("shape_type") or "polygon").strip().lower(), shape.get("group_id")
-            points = np.array([(x, y) for x, y in shape["points"]], float)
+            points = [(x, y) for x, y in shape["points"]]
             if kind in ("point", "points"):
                 drawing.add_points(group, (Point(str(shape["label"]).strip(), x, y) for x, y in points))
             elif kind == "rectangle":
-                drawing.add_box(group, points)
+                drawing.add_box(group, np.array(points, float))
             else:
                 drawing.others.add(kind)
         return drawing.records(blank, "give each object's points a Group ID of their own")

@@ -21,10 +21,15 @@ def read_xml(path: Path) -> ElementTree.Element:
 
 
 def attribute_numbers(element: ElementTree.Element, source: str, *keys: str) -> np.ndarray:
-    values = parse_numbers([element.get(key, "") for key in keys], source)
+    return attribute_rows([element], source, *keys)[0]
+
+
+def attribute_rows(elements: list[ElementTree.Element], source: str, *keys: str) -> np.ndarray:
+    """(elements, keys), for elements of one kind."""
+    values = parse_numbers([element.get(key, "") for element in elements for key in keys], source)
     if np.isnan(values).any():
-        raise InputError(f"{source}: a <{element.tag}> lacks one of {', '.join(keys)}")
-    return values
+        raise InputError(f"{source}: a <{elements[0].tag}> lacks one of {', '.join(keys)}")
+    return values.reshape(len(elements), len(keys))
 
 
 def declared_size(image: ElementTree.Element, source: str) -> tuple[int, int] | None:
