@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torchaam.data.images import as_image_list, image_size, to_pixels
-from torchaam.data.video import all_frames, frame_count
+from torchaam.data.video import all_frames, decoded_frames, frame_count, frame_files
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
 from torchaam.inference.fit import Fit
@@ -36,7 +36,9 @@ def rank(images: Any, aam: AAM | None = None, *, labelled: Sequence[int] = ()) -
         aam: a model trained on the labelled ones. Without it, only the images' looks count.
     """
     if isinstance(images, str | os.PathLike):
-        count, stream = frame_count(images) or 0, (frame.image for frame in all_frames(images))
+        files = frame_files(images)  # they stay paths, so that each is decoded no larger than is needed
+        count = len(files) or frame_count(images) or 0
+        stream = (frame.image for frame in (all_frames if files else decoded_frames)(images))
     else:
         images = as_image_list(images)
         count, stream = len(images), iter(images)
