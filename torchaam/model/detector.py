@@ -18,6 +18,7 @@ from torchaam.ops.similarity import angle_of, rotation, scale_of, turn
 SIZE_STEP = 2**0.25  # between scanned sizes; the cascade corrects half of it with ease
 _MOST_FOR_SIZE, _MOST_FOR_OTHERS = 6.0, 3.0  # log odds (tuned)
 _TONE_GRID, _TONE_POINTS = 16, 32  # samples along an image's side; landmarks at most, each on four rings
+_SMALL_SCAN = 1000  # objects that would tile the image, over all levels; its lattice then takes about 15 MB
 _FAINTEST = 0.05  # contrast, added so that a blank object has a finite log
 
 
@@ -79,7 +80,8 @@ class Detector(Part):
     ) -> Lattice:
         """The windows in an area of width and height `extent`, for objects of these sizes and angles."""
         levels = self.levels(smallest, largest, angles, step)
-        return _lattice(self.layout(), levels, extent, self.weights.device)
+        build = _large_lattice if sum(size**-2 for size, _ in levels) > _SMALL_SCAN else _small_lattice
+        return build(self.layout(), levels, extent, self.weights.device)
 
     def layout(self) -> Layout:
         tiles: Any = self.tiles.sampler
@@ -161,7 +163,6 @@ def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -
     return Lattice(torch.cat([centres[:, None], axes], 1), windows, poses)
 
 
-@lru_cache(maxsize=24)
 def _lattice(
     layout: Layout, levels: tuple[tuple[float, float], ...], extent: tuple[float, float], device: torch.device
 ) -> Lattice:
@@ -171,6 +172,9 @@ def _lattice(
     firsts = accumulate((len(each) * layout.columns * layout.rows for each in blocks), initial=0)
     tables = torch.cat(blocks), torch.cat([*map(torch.add, windows, firsts)], 1), torch.cat(poses)
     return Lattice(*(upload(table, device) for table in tables))
+
+
+_small_lattice, _large_lattice = lru_cache(maxsize=24)(_lattice), lru_cache(maxsize=3)(_lattice)
 
 
 def _steps(across: Any, down: Any, device: torch.device | None = None) -> Tensor:
