@@ -171,7 +171,12 @@ def simulated_gpu(kernels="stand-ins"):
         stack.enter_context(mock.patch.object(Tensor, "record_stream", lambda tensor, stream: None))
         stack.enter_context(mock.patch.multiple(trials, _passed={}, _failed=set()))
         stack.enter_context(_kernels(gpu, kernels))
-        for cached in (detector._lattice, devices._copy_stream, graphs._recorder):
+        for cached in (
+            detector._small_lattice,
+            detector._large_lattice,
+            devices._copy_stream,
+            graphs._recorder,
+        ):
             cached.cache_clear()
             stack.callback(cached.cache_clear)
         yield stack.enter_context(gpu)
