@@ -9,6 +9,10 @@ import torch
 from torchaam.backends import pack
 from torchaam.inference import scanning, search
 from torchaam.model.detector import tones
+from torchaam.ops.similarity import rotation, turn
+from torchaam.training.config import model_config
+from torchaam.training.samples.initialiser import learn_initialiser
+from torchaam.training.shapes import learn_shape
 
 
 @pytest.fixture
@@ -61,3 +65,12 @@ def test_a_faint_copy_of_the_object_is_trusted_less(aam, test_faces):
         )
         losses.append((unknowing - knowing).median())
     assert losses[0] > 1.5 and losses[1] < 0.1
+
+
+@pytest.mark.parametrize(("degrees", "starts"), [(20, 1), (50, 3), (80, 8)])
+def test_objects_seen_over_half_a_turn_are_sought_at_every_angle(faces, degrees, starts):
+    upright = faces.points[:1].expand(21, -1, -1)
+    points = turn(upright, rotation(torch.linspace(-degrees, degrees, 21).deg2rad()))
+    assert (
+        len(learn_initialiser(learn_shape(points), points, None, model_config("standard")).angles) == starts
+    )

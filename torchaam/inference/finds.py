@@ -20,6 +20,7 @@ SHORTLIST = 12  # times so many of the best windows are searched for ones that l
 # Log odds above which the likely sizes are enough, and above which even a few windows are. In
 # cross-validation no wrong fit had over 3.
 SURE, CERTAIN = 4.0, 6.0
+_BACKED, _BACKING = 3, 2.0  # a find that so many tries have reached needs so much less
 # What a search knows beyond one fit, in log odds. All are tuned by cross-validation on the benchmark sets.
 _USUAL_SURPRISE, _MOST_SURPRISE = 2.0, 6.0  # a pose counts against a fit from the first up to the second
 _AGREEING = 0.12  # object sizes; fits that end closer than this support each other
@@ -54,6 +55,7 @@ class Find(NamedTuple):
     logit: Tensor  # (N,)
     size: Tensor  # (N,)
     odds: Tensor  # (N,): the log odds that the search adds to the fit's own
+    support: Tensor  # (N,): how many of the tries ended there
     spread: Tensor  # (N, P): how far each landmark lies from the other tries', weighted by their odds
 
 
@@ -85,7 +87,8 @@ def tries_of(cascade: Cascade, detector: Detector, images: Images, found: Result
 def is_doubtful(detector: Detector, find: Find, sides: Tensor, enough: float = SURE) -> Tensor:  # (N, 2)
     """(N,): whether to look further. A fit that ends outside the likely sizes came from a poor start."""
     sizes, (likely, largest) = find.size / sides.amax(1), detector.sizes
-    return (find.logit + find.odds < enough) | (sizes < likely) | (sizes > largest)
+    odds = find.logit + find.odds + _BACKING * (find.support >= _BACKED)
+    return (odds < enough) | (sizes < likely) | (sizes > largest)
 
 
 def chosen(tries: Tries, expected: tuple[float, float] | None) -> Find:
@@ -102,7 +105,7 @@ def chosen(tries: Tries, expected: tuple[float, float] | None) -> Find:
         odds += _ODDS_PER_SUPPORT * (support[best].clamp(max=expected[1]) / expected[0]).log()
     gaps = (tries.points - tries.points[best][:, None]).norm(dim=3).nan_to_num()
     spread = ((ranks / _HEAT).softmax(1)[..., None] * gaps).sum(1)
-    return Find(tries.points[best], tries.logit[best], tries.sizes[best], odds, spread)
+    return Find(tries.points[best], tries.logit[best], tries.sizes[best], odds, support[best], spread)
 
 
 def reconsidered(cascade: Cascade, result: Result, odds: Tensor, spread: Tensor) -> Result:  # (N,), (N, P)

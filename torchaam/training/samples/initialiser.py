@@ -13,6 +13,8 @@ from torchaam.training.config import ModelConfig
 
 ANGLE_STEP = math.radians(45)  # between starts, where one cannot cover the range
 _ONE_START = math.radians(35)  # either way, that a cascade corrects from one start (tuned)
+# Objects that lie this far turned have no way up, like an animal seen from above: they may face anywhere.
+_FREE = 1.5 * ANGLE_STEP
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ def learn_initialiser(
 ) -> BoxInitialiser:
     own = angle_of(shape.pose(points))
     wanted = math.radians(config.rotation)
-    reach = max(wanted, own.abs().quantile(0.95, interpolation="higher").item())
+    seen = own.abs().quantile(0.95, interpolation="higher").item()
+    reach = max(wanted, math.pi if seen > _FREE else seen)
     each_way = math.ceil(reach / ANGLE_STEP - 0.5) if reach > _ONE_START else 0
     angles = torch.arange(-min(each_way, 3), min(each_way, 4) + 1) * ANGLE_STEP
     some = slice(None, None, max(1, len(points) // 1000))
