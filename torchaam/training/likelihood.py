@@ -26,7 +26,7 @@ _COVER = 0.175, 0.075  # half a cover's side in object sizes, give or take
 _OPACITY, _COVER_WEIGHT = 0.75, 3.0
 _ENOUGH_HIDDEN = 0.05  # the share of hidden landmarks from which no covers are made up
 _CHANCE = 0.01  # variance added to each landmark's being hidden, so that one or two cases link nothing
-_POOLED_MODES = 48
+_POOLED_MODES = 48  # of low-rank links; a cover is so large that few of them tell where it lies
 
 
 def learn_likelihood(

@@ -11,7 +11,7 @@ from torchaam.ops.threads import spans
 from torchaam.training.distributed import ProcessGroup
 
 Model = TypeVar("Model")
-_BAND = 288  # rows of xx that are summed at once; narrower products are slower than they are smaller
+_BAND = 288  # rows of xx that are summed at once; with fewer, the products are too small to run fast
 
 
 class Batch(NamedTuple):
