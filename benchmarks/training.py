@@ -8,37 +8,34 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import torch
 from common import fastest, header, row, timed
-from scaling import with_landmarks, write_set
+from interfaces import inputs
 
 import torchaam
-from torchaam.ops.boxes import tight_boxes
 
 # A user sets none of these, and each would hide what is measured here.
 _USUAL = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_", "MKL_"))}
-_THREADS = {
-    "one": {"OMP_NUM_THREADS": "1"},
-    "all": {},
-    "spinning": {"GOMP_SPINCOUNT": "300000"},
-}  # its default
+_USUAL["PYTHONPATH"] = str(Path(torchaam.__file__).parents[1])
+# "spinning" asks for OpenMP's own default, which training then leaves as it is.
+_THREADS = {"one": {"OMP_NUM_THREADS": "1"}, "all": {}, "spinning": {"GOMP_SPINCOUNT": "300000"}}
 _FEW_IMAGES = 60
 
 
 def measure(images: int, landmarks: int) -> dict[str, float]:
     """Train on generated faces, which are repeated beyond 200."""
-    faces = with_landmarks(torchaam.demo_dataset(count=min(images, 200)), landmarks)
-    torchaam.train(faces.subset(range(2)), [{"sampler": "patches"}], perturbations=4)  # loads the kernel
-    data = faces.subset(torch.arange(images) % len(faces))
+    faces = inputs.faces(images, landmarks)
+    data, some = replace(faces, boxes=None), faces.subset(range(min(images, 30)))
+    torchaam.train(data.subset(range(2)), [{"sampler": "patches"}], perturbations=4)  # loads the kernel
     aam, seconds = timed(lambda: torchaam.train(data, device="cpu"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    (fit,) = fastest(lambda: aam.fit(faces.images[:30], tight_boxes(faces.points[:30])), passes=2)
+    (fit,) = fastest(lambda: aam.fit(some.images, some.boxes), passes=2)
     with tempfile.TemporaryDirectory() as folder:
         aam.save(file := Path(folder) / "model.safetensors")
-        return {"s": seconds, "GB": peak, "MB": file.stat().st_size / 1e6, "fit ms": fit / 30 * 1e3}
+        return {"s": seconds, "GB": peak, "MB": file.stat().st_size / 1e6, "fit ms": fit / len(some) * 1e3}
 
 
 def python(*arguments: object, threads: str = "all") -> bytes:
@@ -85,21 +82,13 @@ def busy_cores() -> Iterator[None]:
 
 
 def threads() -> None:
-    with tempfile.TemporaryDirectory() as root:
-        folder, faces = Path(root) / "faces", torchaam.demo_dataset(count=_FEW_IMAGES)
-        write_set(folder, faces, _FEW_IMAGES, (192, 192), 1)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
         command = (
-            "-m",
-            "torchaam",
-            "train",
-            f"data.path={folder}",
-            f"out={root}/out",
-            "overwrite=true",
-            "device=cpu",
+            f"-m torchaam train data.path={inputs.labels(_FEW_IMAGES)} out=out overwrite=true device=cpu"
         )
         ways = {
             "`torchaam.train`": lambda threads: measured(_FEW_IMAGES, threads=threads)["s"],
-            "`torchaam train`": lambda threads: timed(lambda: python(*command, threads=threads))[1],
+            "`torchaam train`": lambda threads: timed(lambda: python(*command.split(), threads=threads))[1],
         }
         header(
             f"{_FEW_IMAGES} images",
