@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 import torchaam
 from tests.simulated_gpu import GPU, on_gpu, simulated_gpu
 from torchaam.backends import backend_for, pack
-from torchaam.backends.cuda import trials
+from torchaam.backends.cuda import graphs, trials
 from torchaam.backends.runner import Runner, run_stage
 from torchaam.inference.search import best_windows
 from torchaam.model.cascade import Cascade
@@ -140,13 +140,17 @@ def test_host_images_go_up_without_waiting(host_model, test_faces):
     [(TILES_AND_PATCHES, {"starts": 2, "rotation": 90}), (EVERY_PREDICTOR, {"mirror": False})],
     ids=["channels", "every predictor"],
 )
-def test_training_stays_on_the_gpu(stages, settings, few_faces, test_faces, tmp_path, caplog):
+def test_training_stays_on_the_gpu(stages, settings, few_faces, test_faces, tmp_path, caplog, monkeypatch):
     data = copy.deepcopy(few_faces)
     data.points[::4, 7] = torch.nan
     with simulated_gpu() as gpu:
         aam = torchaam.train(data, stages, device=GPU, **SMALL, **settings)
-        assert trials._passed and "cuda:0" not in caplog.text  # it used the kernels
-        starts = aam.fit(test_faces.pixels[:8], test_faces.boxes[:8]).steps[:, 0]
+        assert trials._passed  # it used the kernels
+        eager = aam.fit(test_faces.pixels[:8], test_faces.boxes[:8])
+        monkeypatch.setattr(graphs, "EAGER_RUNS", 0)
+        assert_same_points(aam.fit(test_faces.pixels[:8], test_faces.boxes[:8]).points, eager.points)
+        assert graphs._recorder(GPU).graphs and "cuda:0" not in caplog.text
+        starts = eager.steps[:, 0]
         steps = aam.cascade.run(pack(test_faces.pixels[:8], GPU), starts).steps
         aam.save(tmp_path / "model.safetensors")
     assert all(map(on_gpu, aam.buffers()))

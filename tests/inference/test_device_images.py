@@ -11,6 +11,7 @@ from tests.simulated_gpu import GPU, simulated_gpu
 from tests.simulated_streams import DEFAULT
 from torchaam import InputError
 from torchaam.data.images import to_pixels
+from torchaam.inference import search
 from torchaam.inference.device_images import pixels_for
 from torchaam.ops.devices import upload
 from torchaam.ops.images import PackedImages
@@ -92,6 +93,15 @@ def test_no_pixels_go_to_the_host(call, model, test_faces):
     # The host rounds a shrunk or grey pixel in its own way.
     sizes = expected.boxes[:, 2:3] - expected.boxes[:, :1]
     assert ((found.points - expected.points).norm(dim=2) / sizes).mean(1).max() < 1e-3
+
+
+def test_a_search_takes_a_bounded_number_of_pixels_at_once(model, test_faces, monkeypatch):
+    images, sizes = test_faces.pixels[:5], []
+    expected, best = model.fit(images).points, search._best
+    monkeypatch.setattr(search, "_MOST_PIXELS", 2 * images[0].size)
+    monkeypatch.setattr(search, "_best", lambda *args: sizes.append(len(args[2])) or best(*args))
+    assert_close(model.fit(images).points, expected)
+    assert sizes == [2, 2, 1]
 
 
 def test_host_and_gpu_images_mix(model, test_faces):

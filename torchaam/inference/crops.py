@@ -1,6 +1,6 @@
 """Decoding images, and cutting objects out of them no larger than a model needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ class Cropper(NamedTuple):
         def work(span: slice) -> list[Crop]:
             return [each for a, b in runs[span] for each in self._cut(images[a], windows[a:b], factors[a:b])]
 
-        for crops in parallel(work, spans(len(runs), min(16, 1 + len(runs) // 32))):
+        for crops in mapper_for(images)(work, spans(len(runs), min(16, 1 + len(runs) // 32))):
             yield from crops
 
     def _cut(self, image: Any, windows: list[list[float]], factors: list[int]) -> list[Crop]:
@@ -98,6 +98,15 @@ class Cropper(NamedTuple):
         if pixels.base is not None and len(pixels) * pixels.shape[1] < height * width / 2:
             pixels = pixels.copy()  # a view would keep the whole image alive
         return Crop(pixels, factor, (left * decoded + (factor - 1) / 2, top * decoded + (factor - 1) / 2))
+
+
+def mapper_for(images: Sequence[Any]) -> Callable[..., Iterable[Any]]:
+    """`parallel`, except for images on a GPU: other threads would not work on the caller's stream."""
+    return parallel if are_on_host(images) else map
+
+
+def are_on_host(images: Sequence[Any]) -> bool:
+    return all(getattr(image, "is_cpu", True) for image in images)
 
 
 def problems_of(crops: Sequence[Crop], first: int = 0) -> dict[int, str]:

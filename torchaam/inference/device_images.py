@@ -1,9 +1,8 @@
 """Images that lie on a GPU already. They are shrunk and packed there, and no pixel goes to the host."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +11,6 @@ from torchaam.data.images import channels_first, image_size, to_pixels
 from torchaam.errors import InputError
 from torchaam.ops.pyramid import shrunk_planes
 from torchaam.ops.tensors import cleaned
-from torchaam.ops.threads import parallel
 
 
 def on_device(images: Sequence[Any], device: torch.device) -> Tensor | list[Tensor] | None:
@@ -37,7 +35,7 @@ def on_device(images: Sequence[Any], device: torch.device) -> Tensor | list[Tens
     return [planar[id(image)] for image in images]
 
 
-def pixels_for(runner: Runner, image: Any, shrink: int) -> np.ndarray | Any:
+def pixels_for(runner: Runner, image: Any, shrink: int) -> Any:
     """What `to_pixels` gives, for `runner.pack`. An image on a GPU stays a tensor there."""
     if (planar := on_device([image], runner.device)) is None:
         return to_pixels(image, shrink, runner.colour)
@@ -45,12 +43,6 @@ def pixels_for(runner: Runner, image: Any, shrink: int) -> np.ndarray | Any:
     if shrink > 1:
         image = shrunk_planes(cleaned(image[None]), shrink.bit_length() - 1, runner.colour)[0]
     return image if image.ndim == 2 else image[0] if len(image) == 1 else image[:3].movedim(0, 2)
-
-
-def for_each(work: Callable[[Any], Any], images: Sequence[Any]) -> Iterable[Any]:
-    """`parallel`, except for images on a GPU: other threads would not work on the caller's stream."""
-    is_on_host = all(getattr(image, "is_cpu", True) for image in images)
-    return parallel(work, images) if is_on_host else map(work, images)
 
 
 def _is_usable(image: Any) -> bool:

@@ -13,6 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from torchaam.backends.base import is_stock
+from torchaam.inference.crops import are_on_host
 from torchaam.inference.fit import Fit
 from torchaam.model.trained import TrainedModel
 from torchaam.model.watch import Watch
@@ -57,8 +58,7 @@ def is_small(images: Any, boxes: Any = None, points: Any = None) -> bool:
     if boxes is None and points is None:
         count *= _SEARCH
     starts = getattr(boxes, "shape", ())[:-1] or getattr(points, "shape", ())[:-2]
-    is_few = max(count, math.prod(starts)) <= MOST_OBJECTS
-    return is_few and all(getattr(each, "is_cpu", True) for each in images)
+    return max(count, math.prod(starts)) <= MOST_OBJECTS and are_on_host(images)
 
 
 def handed_back(fit: Fit, model: TrainedModel) -> Fit:

@@ -1,9 +1,8 @@
 """Finding the one object of each image, with no box: scan, fit the best windows, keep the most confident."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,8 @@ from torchaam.data.images import image_size
 from torchaam.errors import InputError
 from torchaam.inference import scanning
 from torchaam.inference.arguments import Request
-from torchaam.inference.device_images import for_each, pixels_for
+from torchaam.inference.crops import mapper_for
+from torchaam.inference.device_images import pixels_for
 from torchaam.inference.finds import (
     CERTAIN,
     DEEP_SUPPORT,
@@ -42,16 +42,18 @@ from torchaam.ops.images import Images
 from torchaam.ops.similarity import enlarge
 from torchaam.ops.threads import spans
 
-_AT_ONCE = 32  # images
+_AT_ONCE, _AT_ONCE_ON_GPU = 32, 1024  # images; a GPU takes as many launches for many as for few
+_MOST_PIXELS = 2**27  # at once: 32 images of the largest size that is scanned
+_Overview = tuple[np.ndarray, int]  # or a tensor, for an image on a GPU
 
 
 def fit_found(
     runner: Runner, detector: Detector, request: Request
 ) -> Iterator[tuple[Result, dict[int, str]]]:
     """As `fit_objects`, a part at a time, for a request with no starts."""
-    stream = iter(for_each(partial(_overview, runner), request.images))
-    for rows in spans(len(request.images), _AT_ONCE):
-        arrays, factors = zip(*islice(stream, rows.stop - rows.start))
+    overviews = mapper_for(request.images)(partial(_overview, runner), request.images)
+    for rows, part in _parts(overviews, _AT_ONCE if runner.device.type == "cpu" else _AT_ONCE_ON_GPU):
+        arrays, factors = zip(*part)
         find, scales = _best(runner, detector, arrays), torch.tensor(factors).clamp(min=1)[:, None]
         # An image that was not shrunk need not be decoded again.
         images = [
@@ -64,7 +66,20 @@ def fit_found(
         yield reconsidered(runner.cascade, result, find.odds, spread), problems
 
 
-def _overview(runner: Runner, image: Any) -> tuple[np.ndarray, int]:
+def _parts(overviews: Iterable[_Overview], most: int) -> Iterator[tuple[slice, list[_Overview]]]:
+    """The rows and overviews of each part."""
+    part, first, pixels = [], 0, 0
+    for overview in overviews:
+        part.append(overview)
+        pixels += overview[0].shape[0] * overview[0].shape[1]
+        if len(part) == most or pixels >= _MOST_PIXELS:
+            yield slice(first, first + len(part)), part
+            part, first, pixels = [], first + len(part), 0
+    if part:
+        yield slice(first, first + len(part)), part
+
+
+def _overview(runner: Runner, image: Any) -> _Overview:
     """The image, shrunk to a size that is enough for finding objects, and the factor."""
     try:
         factor = scanning.scan_factor(max(image_size(image)))
