@@ -105,6 +105,15 @@ def test_tensor_path_fits_as_the_kernel_does(aam, kernel_points, test_faces, mon
         assert_same_points(found, expected)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_real_gpu_fits_as_the_cpu_does(host_model, kernel_points, test_faces, caplog):
+    model = copy.deepcopy(host_model).cuda()
+    for _ in range(2 + graphs.EAGER_RUNS):  # the last time by graphs
+        for found, expected in zip(use_everything(model, test_faces), kernel_points, strict=True):
+            assert_same_points(found, expected)
+    assert not caplog.records
+
+
 def test_tensor_path_trains_as_the_kernel_does(kernel_trained, few_faces, test_faces, device, monkeypatch):
     expected = kernel_trained.fit(test_faces.pixels, test_faces.boxes).points
     monkeypatch.setenv("TORCHAAM_KERNEL", "0")

@@ -70,13 +70,10 @@ def _as_they_are(runner: Runner, images: Sequence[np.ndarray], most: int) -> Ite
 def _shrunk_on_device(
     runner: Runner, images: Tensor | list[Tensor], levels: Tensor, most: int
 ) -> Iterator[Batch]:
-    sizes = (
-        [images[0].numel()] * len(images)
-        if isinstance(images, Tensor)
-        else [*map(Tensor.numel, distinct(images)[0])]
-    )
+    held = images if isinstance(images, Tensor) else distinct(images)[0]
+    largest = held[0].numel() if isinstance(held, Tensor) else max(each.numel() for each in held)
     # A pixel's grey, padded and shrunk copies take about a tenth of the memory that a sampled one does.
-    if (room := rows_that_fit(1 + max(sizes) // 10, runner.device)) < len(sizes):
+    if (room := rows_that_fit(1 + largest // 10, runner.device)) < len(held):
         most = min(most, room)
     for rows in spans(len(images), most):
         factors = 2.0 ** levels[rows]

@@ -131,7 +131,7 @@ class _Recorder:
     def __init__(self, device: torch.device) -> None:
         self.device, self.has_failed = device, False
         self.graphs: WeakSet[_Graph] = WeakSet()
-        self._stream = torch.cuda.Stream(device, priority=-1)  # torch hands ordinary ones out more than once
+        self._stream = torch.cuda.Stream(device, priority=-1)  # an ordinary one may be a user's stream too
         self._last_turn = torch.cuda.Event()
         self._unfinished: torch.cuda.CUDAGraph | None = None
 

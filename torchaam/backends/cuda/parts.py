@@ -37,11 +37,10 @@ def _has_plain_patches(part: nn.Module) -> bool:
 def _advance(kernels: Any, stage: Any, images: Images, points: Tensor) -> Tensor:
     for _ in range(stage.iterations):
         pose, deviation, features = _look(kernels, stage, images, points)
-        step = (
-            stage.joint_step(features)
-            if stage.joint
-            else stage.voted_step(stage.votes_of(features), deviation)
-        )
+        if stage.joint:
+            step = stage.joint_step(features)
+        else:
+            step = stage.voted_step(stage.votes_of(features), deviation)
         points = kernels.move(points, step, pose)
     return points
 

@@ -13,4 +13,4 @@ def launch(kernel: Any, grid: tuple[int, ...], out: Tensor, *arguments: Any, **c
     if out.numel():
         dense = [each.contiguous() if isinstance(each, Tensor) else each for each in arguments]
         with torch.cuda.device(out.device if out.is_cuda else -1):  # Triton's interpreter has no device
-            kernel[grid](out, *dense, **constants, enable_fp_fusion=True)
+            kernel[grid](out, *dense, **constants, enable_fp_fusion=True)  # off by default from 3.10
