@@ -24,7 +24,6 @@ from torchaam.inference.tracker.tracks import Track
 from torchaam.inference.tracker.view import View
 
 _PATIENCE = 25  # frames for which a doubtful first find is waited for
-_AT_ONCE = 4  # starts around a doubtful track, after which it may be in doubt no longer
 _UPRIGHT = math.radians(35)  # an object that has been turned further may come back turned any way
 
 
@@ -159,7 +158,11 @@ class Tracker:
         found = Association(followed, given, view, roster)
         shapes = [each.predicted_points(view) for each in found.tracks]
         found.add(sightings + from_shapes(view, shapes))
-        self._look_nearby(view, found)
+        starts = []
+        for track in filter(found.is_in_doubt, found.tracks):
+            starts += nearby_poses(track, view.time, track in found.matches, view.runner.is_deep)
+        if starts:  # all of them: the first ok fit may lie beside the object, and hold the track there
+            found.add(from_poses(view, starts))
         known = [each.motion.pose for each in roster.numbered().values()]
         sizes = sorted(pose.size for pose in known or [each.pose for each in sightings])
         if starts := self._far_poses(view, found, sizes[len(sizes) // 2]):
@@ -168,16 +171,6 @@ class Tracker:
             if not (roster.has_others or found.matches or (track := roster.numbered()[0]).is_real):
                 found.retrieve(track, far)
         return found.matches, [each for each in found.unknown if each.is_convincing(sizes[0], sizes[-1])]
-
-    def _look_nearby(self, view: View, found: Association) -> None:
-        """Fit around the tracks that are in doubt, a few starts at a time, until they have an ok fit."""
-        left = {
-            each: nearby_poses(each, view.time, each in found.matches, view.runner.is_deep)
-            for each in filter(found.is_in_doubt, found.tracks)
-        }
-        while starts := [pose for poses in left.values() for pose in poses[:_AT_ONCE]]:
-            found.add(from_poses(view, starts))
-            left = {each: poses[_AT_ONCE:] for each, poses in left.items() if found.is_in_doubt(each)}
 
     def _far_poses(self, view: View, found: Association, size: float) -> list[Pose]:
         memory, roster = self._memory, self._memory.roster
