@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _NEWTON_STEPS = 24  # enough for any matrix that float32 can invert to three digits
+_FEW_COLUMNS = 2  # as in a landmark's step
 
 
 def sparse_product(
@@ -47,6 +48,8 @@ def solve_positive(matrix: Tensor, right: Tensor) -> Tensor:  # (..., F, F) posi
     MKL's batched LU, behind `linalg.solve`, breaks once `set_num_threads` has been called.
     """
     lower, failed = torch.linalg.cholesky_ex(matrix)
-    half = torch.linalg.solve_triangular(lower, right, upper=False)
-    solution = torch.linalg.solve_triangular(lower.mT, half, upper=True)
+    # For several columns, MKL wakes its threads for each matrix of a batch. A few are quicker one by one.
+    columns = right.split(1, -1) if right.shape[-1] <= _FEW_COLUMNS else [right]
+    halves = (torch.linalg.solve_triangular(lower, each, upper=False) for each in columns)
+    solution = torch.cat([torch.linalg.solve_triangular(lower.mT, each, upper=True) for each in halves], -1)
     return torch.where(failed[..., None, None] > 0, torch.nan, solution)
