@@ -121,9 +121,9 @@ def _(n: int) -> Call:
     return partial(torchaam.rank, video(n), labelled=[0])
 
 
-@call("`Tracker.update`, 150 frames", 2, "animals")
+@call("`Tracker.update`, 300 frames", 2, "animals")
 def _(n: int) -> Call:
-    tracker, film = torchaam.Tracker(model("animals"), instances=n), frames(150, n, (960, 720))
+    tracker, film = torchaam.Tracker(model("animals"), instances=n), frames(300, n, (960, 720))
     return lambda: [tracker.update(frame).ok for frame in film]
 
 

@@ -148,7 +148,7 @@ def _video(path: Path, count: int, animals: int, size: tuple[int, int]) -> None:
         return
     with av.open(path, "w") as container:
         stream = container.add_stream("h264", 25, {"preset": "veryfast"}, width=size[0], height=size[1])
-        for frame in frames(count, animals, size):
+        for frame in frames(count, animals, (640, 360) if size == HD else size):  # the encoder enlarges it
             pixels = np.dstack([frame, frame, frame // 2 if size == HD else frame])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode())

@@ -67,7 +67,7 @@ def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> 
     else:
         starts = transform(shape.mean, shape.pose(points))
     afresh, joint = cascade.from_starts(images, starts[:, None], run), _joint_stages(cascade)
-    polished = run(images, points, joint)
+    polished = _polished(run, images, points, joint, afresh)
     keep = _is_better(polished.logit, afresh.logit)
     skipped = points[:, None].expand(-1, joint, -1, -1)
     steps = torch.where(keep[:, None, None, None], torch.cat([skipped, polished.steps], 1), afresh.steps)
@@ -87,6 +87,18 @@ def one_from_points(runner: Runner, image: np.ndarray, points: np.ndarray) -> tu
         if _is_better(logit, result[1])[0]:
             return np.concatenate([steps[:, :1]] * joint + [steps], 1), logit, *others
     result[0][:, 0] = points
+    return result
+
+
+def _polished(run: Run, images: Images, points: Tensor, first: int, afresh: Result) -> Result:
+    """`points` (N, P, 2) through the stages from `first` on. Rows whose fresh fit is sure may be left out."""
+    if not points.is_cpu or torch.compiler.is_compiling():  # choosing rows would wait for the device
+        return run(images, points, first)
+    rows = (afresh.logit < _SURE).nonzero()[:, 0]
+    result = Result(*(column.clone() for column in afresh._replace(steps=afresh.steps[:, first:])))
+    if len(rows):
+        for column, own in zip(result, run(images.select(rows), points[rows], first)):
+            column[rows] = own
     return result
 
 
