@@ -8,7 +8,7 @@ import torch
 
 from torchaam.backends import pack
 from torchaam.inference import scanning, search
-from torchaam.model.detector import tones
+from torchaam.model.detector import scene_samples, tones
 from torchaam.ops.similarity import rotation, turn
 from torchaam.training.config import model_config
 from torchaam.training.samples.initialiser import learn_initialiser
@@ -44,10 +44,17 @@ def test_tones_are_in_the_images_own_deviations(device):
     points, sides = torch.stack([square, square + 80])[None], torch.full((1, 2), 160.0, device=device)
     expected = torch.tensor([[-120, 0.05], [40, 0.05]]) / torch.tensor([160 * 3**0.5 / 4, 1])
     for copied in (image, 16 * image + 100):
-        found = tones(pack([copied], device), points, sides)[0].cpu()
+        images = pack([copied], device)
+        found = tones(images, points, scene_samples(images, sides))[0].cpu()
         torch.testing.assert_close(
             torch.stack([found[:, 0], found[:, 1].exp()], 1), expected, atol=0.01, rtol=0
         )
+
+
+def test_training_measures_tones_on_crops_as_the_search_does_on_whole_images(aam, faces, device):
+    images, sides = pack(faces.images, device), scanning.sides_of(faces.images).to(device)
+    seen = tones(images, faces.points[:, None].to(device), scene_samples(images, sides))[:, 0]
+    torch.testing.assert_close(aam.detector.tone_prior[0], seen.mean(0), atol=0.05, rtol=0)
 
 
 def test_a_faint_copy_of_the_object_is_trusted_less(aam, test_faces):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.data.images import crop, image_size, to_pixels
+from torchaam.data.images import crop, image_size, thinned, to_pixels
 from torchaam.errors import InputError
 from torchaam.ops.boxes import box_sizes
 from torchaam.ops.devices import upload
@@ -24,6 +24,7 @@ class Crop(NamedTuple):
     factor: int = 1
     shift: tuple[float, float] = (0.0, 0.0)
     problem: str | None = None  # why the image could not be read
+    scene: np.ndarray | None = None  # a few of the whole image's pixels, if they were asked for
 
 
 class Placements(NamedTuple):
@@ -53,6 +54,7 @@ class Cropper(NamedTuple):
     margin: float  # around each box, in its sizes
     colour: bool
     small: int = 0  # an image of at most so many pixels is not worth cutting
+    scene: int = 0  # pixels along each side of `Crop.scene`
 
     def crops(
         self,
@@ -80,7 +82,11 @@ class Cropper(NamedTuple):
             if not isinstance(image, np.ndarray | Tensor):
                 decoded = min(factors)
                 image = to_pixels(image, decoded, self.colour)
-            return [self._window(image, window, factor, decoded) for window, factor in zip(windows, factors)]
+            crops = [self._window(image, window, factor, decoded) for window, factor in zip(windows, factors)]
+            if not self.scene:
+                return crops
+            scene = to_pixels(thinned(image, self.scene), 1, self.colour)
+            return [each._replace(scene=scene) for each in crops]
         except InputError as error:
             return [Crop(_BLANK, problem=str(error))] * len(windows)
 

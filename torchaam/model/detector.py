@@ -17,7 +17,7 @@ from torchaam.ops.similarity import angle_of, rotation, scale_of, turn
 
 SIZE_STEP = 2**0.25  # between scanned sizes; the cascade corrects half of it with ease
 _MOST_FOR_SIZE, _MOST_FOR_OTHERS = 6.0, 3.0  # log odds (tuned)
-_TONE_GRID, _TONE_POINTS = 16, 32  # samples along an image's side; landmarks at most, each on four rings
+SCENE_GRID, _TONE_POINTS = 16, 32  # samples along an image's side; landmarks at most, each on four rings
 _SMALL_SCAN = 1000  # objects that would tile the image, over all levels; its lattice then takes about 15 MB
 _FAINTEST = 0.05  # contrast, added so that a blank object has a finite log
 
@@ -28,13 +28,17 @@ def relative_poses(poses: Tensor, sides: Tensor) -> Tensor:  # (N, 4), (N, 2) wi
     return torch.cat([size[:, None], poses[:, 2:] / sides, angle_of(poses)[:, None]], 1)
 
 
-def tones(images: Images, points: Tensor, sides: Tensor) -> Tensor:  # (N, W, P, 2), (N, 2) -> (N, W, 2)
-    """Each object's brightness and log contrast, in the standard deviations of its whole image.
+def scene_samples(images: Images, sides: Tensor) -> Tensor:  # (N, 2)
+    """(N, SCENE_GRID²) intensities, spread evenly over each whole image."""
+    places = (_steps(SCENE_GRID, SCENE_GRID, sides.device) + 0.5) / SCENE_GRID
+    return images.sample(places * sides[:, None] - 0.5)
+
+
+def tones(images: Images, points: Tensor, whole: Tensor) -> Tensor:  # (N, W, P, 2), `scene_samples`
+    """(N, W, 2): each object's brightness and log contrast, in the standard deviations of its whole image.
 
     HOG is normalised block by block, so to it a faint speck looks like a dark animal. These tell them apart.
     """
-    places = (_steps(_TONE_GRID, _TONE_GRID, sides.device) + 0.5) / _TONE_GRID
-    whole = images.sample(places * sides[:, None])
     spread = whole.std(1, keepdim=True) + TINY
     centres, some = points.mean(2, keepdim=True), points[:, :, :: math.ceil(points.shape[2] / _TONE_POINTS)]
     rings = torch.stack([centres + (some - centres) * (ring / 3) for ring in (1, 2, 3, 4)], 2)
@@ -113,7 +117,8 @@ class Detector(Part):
         """(N, W) log odds against objects so dark or so faint. Within two standard deviations they are 0."""
         if self.tone_prior is None:
             return torch.zeros_like(points[..., 0, 0])
-        terms = ((tones(images, points, sides) - self.tone_prior[0]) / self.tone_prior[1]).square() / 2
+        own = tones(images, points, scene_samples(images, sides))
+        terms = ((own - self.tone_prior[0]) / self.tone_prior[1]).square() / 2
         return (terms - 2).clamp(0, _MOST_FOR_OTHERS).sum(2)
 
     def scores(self, images: Images, poses: Tensor) -> Tensor:  # (N, 4) -> (N,)

@@ -28,7 +28,6 @@ def learn_detector(
     trainer: CascadeTrainer,
     poses: Tensor,  # (M, 4) of some objects in their whole images
     sides: Tensor,  # (M, 2) of those images
-    tones: Tensor,  # (K, 2) of some objects
 ) -> Detector:
     shape, random, initialiser = trainer.shape, trainer.perturber, trainer.initialiser
     sampler, columns, pitch = build_tiles(shape, _TILES, _MARGIN, _SAMPLES)
@@ -76,6 +75,7 @@ def learn_detector(
     prior = torch.stack([relative.mean(0), spread.clamp(min=_LEAST_SPREAD)])
     if len(initialiser.angles) > 1:
         prior[1, 3] = torch.inf  # any angle is usual
+    tones = trainer.samples.crops.tones.cpu()
     variance = tones.var(0, correction=0) + _LEAST_TONE_SPREAD**2 + 1 / len(tones)  # few tell little
     tone_prior = torch.stack([tones.mean(0), variance.sqrt()])
     detector = Detector(tiles, columns, pitch, weights, initialiser.angles, sizes, usual, prior, tone_prior)

@@ -40,7 +40,7 @@ from torchaam.training.samples.crops import TrainingCrops, decode
 from torchaam.training.samples.cutting import CropCache, Cutter
 from torchaam.training.samples.initialiser import jitters, learn_initialiser
 from torchaam.training.samples.perturbation import Perturber
-from torchaam.training.samples.scenes import image_sides, object_tones
+from torchaam.training.samples.scenes import image_sides
 from torchaam.training.samples.views import draw_samples
 from torchaam.training.shapes import completed, learn_shape
 
@@ -117,8 +117,7 @@ def _train(
             return _train(cutter, flexible, seed, device, processes, progress)
     report("detector")
     rows, sides = image_sides(data)
-    poses, tones = shape.pose(points[rows].to(device)).cpu(), object_tones(cutter, points, config)
-    detector = learn_detector(trainer, poses, sides, tones)
+    detector = learn_detector(trainer, shape.pose(points[rows].to(device)).cpu(), sides)
     report("confidence")
     confidence, held_out_error = train_confidence(trainer, detector)
     cascade = Cascade(

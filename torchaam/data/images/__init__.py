@@ -2,7 +2,7 @@
 
 from torchaam.data.images.finding import find_images, list_images
 from torchaam.data.images.header import MAX_PIXELS, Header
-from torchaam.data.images.layout import as_image_list, channels_first, crop
+from torchaam.data.images.layout import as_image_list, channels_first, crop, thinned
 from torchaam.data.images.names import (
     IMAGE_SUFFIXES,
     image_exists,
@@ -31,5 +31,6 @@ __all__ = [
     "read_header",
     "read_image",
     "split_page",
+    "thinned",
     "to_pixels",
 ]

@@ -37,6 +37,15 @@ def crop(image: Any, left: int, top: int, right: int, bottom: int) -> Any:
     return image[top:bottom, left:right]
 
 
+def thinned(image: Any, side: int) -> Any:
+    """`side` × `side` evenly spread pixels of one array or tensor."""
+    first = int(channels_first(image))
+    rows, columns = (
+        (2 * np.arange(side) + 1) * length // (2 * side) for length in image.shape[first : first + 2]
+    )
+    return image[:, rows[:, None], columns] if first else image[rows[:, None], columns]
+
+
 def as_image_list(images: Any, count: int | None = None, exact: bool = False) -> Sequence[Any]:
     """One image or many, as a sequence of images. A batch on a GPU is returned as it is.
 

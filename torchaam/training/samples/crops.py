@@ -11,6 +11,7 @@ from torchaam.backends import pack
 from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 from torchaam.inference.crops import Crop, Cropper, Placements, problems_of
+from torchaam.model.detector import SCENE_GRID
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.devices import rows_that_fit
 from torchaam.ops.images import Images, mixed
@@ -19,6 +20,7 @@ from torchaam.training.config import ModelConfig
 from torchaam.training.distributed import ProcessGroup
 from torchaam.training.samples.cutting import Cutter
 from torchaam.training.samples.degradation import degraded
+from torchaam.training.samples.scenes import object_tones
 
 _MARGIN = 0.75  # around each box, in its sizes: room for the blocks of a badly placed start
 _BUDGET = 1.6e9  # bytes of pixels in one process, so that 30,000 images train on a laptop
@@ -40,6 +42,7 @@ class TrainingCrops:
     resolution: float
     negatives: int
     room: int  # pixels to sample at once; measured once, so that every pass is cut into the same chunks
+    tones: Tensor  # (M, 2) of some objects of all processes
 
 
 def decode(
@@ -57,7 +60,7 @@ def decode(
     own = torch.arange(processes.rank, len(data), processes.size)
 
     def cut(rows: Tensor) -> list[Crop]:
-        return cutter.cut(rows, boxes[rows], Cropper(_MARGIN, config.colour), resolution)
+        return cutter.cut(rows, boxes[rows], Cropper(_MARGIN, config.colour, scene=SCENE_GRID), resolution)
 
     # The bytes of a crop, per squared object size, depend on how much image there is around the object.
     some = own[torch.linspace(0, len(own) - 1, min(8, len(own))).long()]
@@ -93,6 +96,7 @@ def decode(
         resolution,
         len(negatives),
         rows_that_fit(1, device),
+        processes.cat(object_tones(crops, inside.to(device), config.mix)),
     )
 
 

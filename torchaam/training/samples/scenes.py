@@ -1,6 +1,7 @@
-"""What the search must know of the whole images, which the crops do not show."""
+"""What the search must know of the whole images: where objects lie in them, and how dark they are there."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,18 +9,11 @@ from torch import Tensor
 from torchaam.backends import pack
 from torchaam.data.dataset import Dataset
 from torchaam.data.images import image_size
-from torchaam.inference.crops import Cropper, Placements
-from torchaam.inference.scanning import SCANNED_SIDE, sides_of
-from torchaam.model.detector import tones
-from torchaam.ops.boxes import box_sizes, tight_boxes
+from torchaam.inference.crops import Crop
+from torchaam.model.detector import SCENE_GRID, scene_samples, tones
 from torchaam.ops.images import mixed
-from torchaam.training.config import ModelConfig
-from torchaam.training.samples.cutting import Cutter
 
-_MEASURED = 200  # images whose size is looked up, to learn where objects usually lie
-_DECODED = 24  # images that are read whole, to learn how dark objects usually are
-_TONE_SIZE = 48  # pixels of an object that are enough for that
-_GOLDEN = (5**0.5 - 1) / 2
+_MEASURED = 200  # objects, at most
 
 
 def image_sides(data: Dataset) -> tuple[Tensor, Tensor]:
@@ -28,14 +22,10 @@ def image_sides(data: Dataset) -> tuple[Tensor, Tensor]:
     return rows, torch.tensor([image_size(data.images[row])[::-1] for row in rows.tolist()]).float()
 
 
-def object_tones(cutter: Cutter, points: Tensor, config: ModelConfig) -> Tensor:  # (N, P, 2) -> (K, 2)
-    """The `tones` of some objects."""
-    # Picked by their own labels, so that a few more labels leave the choice, and so the cache, as it is.
-    rows = (points.double().sum((1, 2)) * _GOLDEN).frac().argsort(stable=True)[:_DECODED]
-    sides = torch.tensor([image_size(cutter.data.images[row])[::-1] for row in rows.tolist()]).float()
-    whole = torch.cat([0 * sides, sides], 1)
-    resolution = _TONE_SIZE * (box_sizes(whole) / box_sizes(tight_boxes(points[rows]))).median().item()
-    crops = cutter.cut(rows, whole, Cropper(0.25, config.colour), min(resolution, SCANNED_SIDE))
-    arrays = [crop.pixels for crop in crops]
-    images = pack(mixed(arrays, config.mix), torch.device("cpu"))
-    return tones(images, Placements.of(crops).inward(points[rows])[:, None], sides_of(arrays))[:, 0]
+def object_tones(crops: Sequence[Crop], points: Tensor, mix: Sequence[float] | None) -> Tensor:
+    """The (M, 2) `tones` of some objects, from crops that hold their scenes and (N, P, 2) points in them."""
+    some = slice(None, None, math.ceil(len(crops) / _MEASURED))
+    pixels, scenes = zip(*((crop.pixels, crop.scene) for crop in crops[some]))
+    images, whole = (pack(mixed(arrays, mix), points.device) for arrays in (pixels, scenes))
+    sides = points.new_full((len(scenes), 2), SCENE_GRID)
+    return tones(images, points[some, None], scene_samples(whole, sides))[:, 0]
