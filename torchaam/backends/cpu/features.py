@@ -29,6 +29,12 @@ def warp_room(pixels: int) -> int:
 
 
 @inner
+def lane_of(values: Floats, block: int, size: int) -> Floats:
+    """A block's first value in (B' / LANES, size, LANES). Its others follow LANES apart."""
+    return ahead(values, (block & -LANES) * size + (block & (LANES - 1)))
+
+
+@inner
 def _pool(pixels: Floats, hog: Record, out: Floats) -> None:
     """Sum eight terms of each gradient (u, v): from (samples, samples, LANES) to (cells, cells, 8, LANES).
 
@@ -56,20 +62,14 @@ def _pool(pixels: Floats, hog: Record, out: Floats) -> None:
                 least = minimum(size_u, size_v)
                 a, b, c, d = a + u * weight, b + v * weight, c + size_u * weight, d + size_v * weight
                 by_u, by_v = times_sign(weight, u), times_sign(weight, v)
-                e, f, g, h = (
-                    e + least * weight,
-                    f + least * by_u,
-                    g + least * by_v,
-                    h + least * times_sign(by_u, v),
-                )
+                e, f = e + least * weight, f + least * by_u
+                g, h = g + least * by_v, h + least * times_sign(by_u, v)
             # A row of gradients feeds two neighbouring cells; move on once the first gets nothing.
             if top < cells - 2 and pooling[top * gradients + row] == 0:
                 top += 1
             for cell_row in range(top, top + 2):
-                sums, share = (
-                    ahead(out, (cell_row * cells + left) * _CELL),
-                    pooling[cell_row * gradients + row],
-                )
+                sums = ahead(out, (cell_row * cells + left) * _CELL)
+                share = pooling[cell_row * gradients + row]
                 if share != 0:
                     terms = a, b, c, d, e, f, g, h
                     for k in range(DIRECTIONS):
@@ -102,17 +102,38 @@ def _to_directions(cell: Floats) -> simd.Vector:
 
 
 @inner
+def _normalise(out: Floats, energies: Floats, shares: Floats, in_view: Floats, hog: Record) -> None:
+    """The end of `histograms`, and then that of `HOG.forward`: cells out of view take their usual values.
+
+    `energies` and the `shares` in view are (B',), and `in_view` is (B' / LANES, cells × cells, LANES).
+    """
+    count, area = hog.blocks, hog.cells * hog.cells
+    features, all_energy, all_shares = area * DIRECTIONS, f32(0), f32(0)
+    for block in range(count):
+        all_energy, all_shares = all_energy + energies[block], all_shares + shares[block]
+    floor = hog.floor * all_energy / all_shares + f32(TINY)
+    for group in range(0, count, LANES):
+        gain = fill(features) / (load(energies, group) / load(shares, group) + floor)
+        for i in range(group * features, (group + LANES) * features, LANES):
+            store(out, i, simd.sqrt(minimum(load(out, i) * gain, features)))
+    for block in range(count if hog.usual else 0):
+        if shares[block] < 1:
+            own, seen = lane_of(out, block, features), lane_of(in_view, block, area)
+            usual = ahead(floats(hog.usual), block * features)
+            for k in range(features):
+                share = seen[k // DIRECTIONS * LANES]
+                own[k * LANES] = own[k * LANES] * share + usual[k] * (f32(1) - share)
+
+
+@inner
 def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out: Floats) -> None:
     """Leave the features of (B, 3, 2) blocks at the start of `out`, as (B' / LANES, F, LANES)."""
     count, cells, samples = hog.blocks, hog.cells, hog.samples
     area, room = cells * cells, (count + LANES - 1) & -LANES
     features, line = area * DIRECTIONS, samples * LANES
     energies = ahead(out, room * features)
-    shares, in_view, axes = (
-        ahead(energies, room),
-        ahead(energies, 2 * room),
-        ahead(energies, (2 + area) * room),
-    )
+    shares, in_view = ahead(energies, room), ahead(energies, 2 * room)
+    axes = ahead(in_view, area * room)
     xs = ahead(axes, 6 * LANES)
     ys, pixels = ahead(xs, line), ahead(xs, 2 * line)
     step, cell_step = f32(1) / f32(samples - 1), f32(1) / f32(cells)
@@ -126,12 +147,8 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out
             for k in range(0, 6, 2):
                 axes[k * LANES + lane] = view[0] * block[k] + view[1] * block[k + 1]
                 axes[(k + 1) * LANES + lane] = view[2] * block[k] + view[3] * block[k + 1]
-        x, y, across_x, across_y = (
-            load(axes, 0),
-            load(axes, LANES),
-            load(axes, 2 * LANES),
-            load(axes, 3 * LANES),
-        )
+        x, y = load(axes, 0), load(axes, LANES)
+        across_x, across_y = load(axes, 2 * LANES), load(axes, 3 * LANES)
         down_x, down_y = load(axes, 4 * LANES), load(axes, 5 * LANES)
         for row in range(samples):
             down = offsets[row]
@@ -156,24 +173,7 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out
                 energy, shown = energy + _to_directions(ahead(out, cell * DIRECTIONS)) * share, shown + share
         store(energies, group, energy)
         store(shares, group, maximum(shown / area, LEAST_SHARE))
-    all_energy, all_shares = f32(0), f32(0)
-    for block in range(count):
-        all_energy, all_shares = all_energy + energies[block], all_shares + shares[block]
-    floor = hog.floor * all_energy / all_shares + f32(TINY)
-    for group in range(0, count, LANES):
-        gain = fill(features) / (load(energies, group) / load(shares, group) + floor)
-        for i in range(group * features, (group + LANES) * features, LANES):
-            store(out, i, simd.sqrt(minimum(load(out, i) * gain, features)))
-    for block in range(count if hog.usual else 0):
-        if shares[block] < 1:  # blend the cells that are not wholly in view with their usual values
-            group, usual = block & -LANES, ahead(floats(hog.usual), block * features)
-            own, seen = (
-                ahead(out, group * features + block - group),
-                ahead(in_view, group * area + block - group),
-            )
-            for k in range(features):
-                part = seen[k // DIRECTIONS * LANES]
-                own[k * LANES] = own[k * LANES] * part + usual[k] * (f32(1) - part)
+    _normalise(out, energies, shares, in_view, hog)
 
 
 @inner

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from torchaam.backends.cpu.compiling import entry_point
-from torchaam.backends.cpu.features import hog_features, warp_features
+from torchaam.backends.cpu.features import hog_features, lane_of, warp_features
 from torchaam.backends.cpu.memory import ahead, aligned, data, floats
 from torchaam.backends.cpu.predictors import add_own_terms, additive_sum, block_products, joint_product
 from torchaam.backends.cpu.sampling import interpolate
@@ -103,7 +103,7 @@ def describe(
         image, view = ahead(data(table), 4 * table.shape[1] * n), ahead(data(views), 4 * n)
         hog_features(image, view, ahead(data(blocks), 6 * count * n), hog[0], found)
         for block in range(count):
-            lane = ahead(found, (block & -LANES) * features + (block & (LANES - 1)))
+            lane = lane_of(found, block, features)
             own = ahead(data(out), (n * count + block) * features)
             for feature in range(features):
                 own[feature] = lane[feature * LANES]

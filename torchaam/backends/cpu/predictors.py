@@ -7,6 +7,7 @@ therefore taken a number at a time.
 
 from torchaam.backends.cpu import simd
 from torchaam.backends.cpu.compiling import inner
+from torchaam.backends.cpu.features import lane_of
 from torchaam.backends.cpu.memory import Floats, ahead, f32, floats, integers, smaller, within
 from torchaam.backends.cpu.records import Record
 from torchaam.backends.cpu.simd import LANES, fill, load, store
@@ -26,26 +27,16 @@ def joint_product(inputs: Floats, blocks: int, linear: Record, out: Floats) -> N
     for column in range(outputs + beyond):
         out[column] = bias[column] if linear.bias and column < outputs else f32(0)
     for block in range(blocks or 1):
-        x, row = ahead(inputs, (block & -LANES) * rows + (block & (LANES - 1))), 0
+        x, row = lane_of(inputs, block, rows), 0
         left = (linear.inputs - block * rows) * outputs  # of the matrix
         while row + _ROWS <= rows and (row + _ROWS) * outputs + beyond <= left:
             a, b, c, d = fill(x[0]), fill(x[stride]), fill(x[2 * stride]), fill(x[3 * stride])
             e, f, g, h = fill(x[4 * stride]), fill(x[5 * stride]), fill(x[6 * stride]), fill(x[7 * stride])
             for column in range(0, outputs, LANES):
-                m = ahead(matrix, column)
-                first = (
-                    load(m, 0) * a
-                    + load(m, outputs) * b
-                    + load(m, 2 * outputs) * c
-                    + load(m, 3 * outputs) * d
-                )
-                m = ahead(m, 4 * outputs)
-                second = (
-                    load(m, 0) * e
-                    + load(m, outputs) * f
-                    + load(m, 2 * outputs) * g
-                    + load(m, 3 * outputs) * h
-                )
+                m, n = ahead(matrix, column), ahead(matrix, column + 4 * outputs)
+                first, second = load(m, 0) * a + load(m, outputs) * b, load(n, 0) * e + load(n, outputs) * f
+                first = first + load(m, 2 * outputs) * c + load(m, 3 * outputs) * d
+                second = second + load(n, 2 * outputs) * g + load(n, 3 * outputs) * h
                 store(out, column, load(out, column) + (first + second))
             x, matrix, row = ahead(x, _ROWS * stride), ahead(matrix, _ROWS * outputs), row + _ROWS
         for _ in range(row, rows):
@@ -73,7 +64,7 @@ def block_products(inputs: Floats, blocks: int, linear: Record, out: Floats) -> 
     step = features * outputs
     for first in range(0, blocks, 4):
         # Four blocks side by side. Past the last one, that is taken again.
-        x, p = ahead(inputs, (first & -LANES) * features + (first & (LANES - 1))), ahead(matrix, first * step)
+        x, p = lane_of(inputs, first, features), ahead(matrix, first * step)
         q = ahead(matrix, smaller(first + 1, blocks - 1) * step)
         r = ahead(matrix, smaller(first + 2, blocks - 1) * step)
         s = ahead(matrix, smaller(first + 3, blocks - 1) * step)
