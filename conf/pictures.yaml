@@ -4,9 +4,9 @@ defaults:
 
 make: ???  # aligned, warped, average or morph
 checkpoint: null  # a model: it fits images=, and gives the mean shape; by default the objects' own mean is used
-images: null  # a file, a folder or a glob to fit; or else data.path= names labels or a predictions.csv
+images: null  # a file, a folder or a glob to fit; or else data.path= names labels or a run's folder
 boxes: null  # with images=: a CSV of image,left,top,right,bottom; without it the object is searched for
-doubtful: false  # with images=: also use the fits that are not ok
+keep_doubtful: false  # with images=: also use the fits that are not ok
 only: null  # the images to use, in this order, as [a.jpg,b.jpg]; for an average or morph of data.groups, the groups
 size: null  # the longer side, or [width,height], in pixels; by default the objects keep their resolution
 margin: 0.25  # around the mean shape, in object sizes

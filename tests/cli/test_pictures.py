@@ -105,11 +105,11 @@ def test_fits_and_a_runs_predictions_give_the_same_pictures(checkpoint, folder, 
     assert "not ok, in blank.png" in said and "broken.png: not a readable image" in said
     fitted = made("aligned")[1]
     main(["predict", f"checkpoint={checkpoint}", "images=in", "out=run"])
-    assert pictures(*given, "data.path=run/predictions.csv", "overwrite=true") == 0
+    assert pictures(*given, "data.path=run", "overwrite=true") == 0
     assert len(fitted) == 2
     for first, second in zip(fitted, made("aligned")[1], strict=True):
         assert np.abs(first.pixels.astype(int) - second.pixels).max() <= 2
-    assert pictures(*given, "images=in", "doubtful=true", "overwrite=true") == 3
+    assert pictures(*given, "images=in", "keep_doubtful=true", "overwrite=true") == 3
     assert column("aligned", "ok") == ["0", "1", "1"]
 
 
@@ -154,7 +154,7 @@ def test_a_damaged_image_is_named_and_the_rest_are_made(labels, kind, capsys):
         (["make=crop"], "must be one of aligned, warped, average, morph"),
         (["make=aligned"], "give either checkpoint= and images="),
         (["make=aligned", "images=in"], "needs checkpoint="),
-        (["make=aligned", "data.path=labels.csv", "doubtful=true"], "goes with images="),
+        (["make=aligned", "data.path=labels.csv", "keep_doubtful=true"], "goes with images="),
         (["make=aligned", "data.path=labels.csv", "filetype=gif"], "one of png, tif, jpg, webp"),
         (["make=aligned", "data.path=labels.csv", "size=big"], "size=big must be"),
         (["make=aligned", "data.path=labels.csv", "only=a.png"], "which could be"),

@@ -216,7 +216,7 @@ def test_fits_take_the_models_mean_and_doubtful_ones_are_left_out(aam, test_face
     fit = aam.fit(images, test_faces.boxes[:5], skip_unreadable=True)
     aligner = Aligner(fit, size=64)
     assert aligner.rows == [0, 1, 2] and "not ok" in aligner.left_out[3] and "gone.png" in aligner.left_out[4]
-    assert Aligner(fit, doubtful=True).rows == [0, 1, 2, 3]
+    assert Aligner(fit, keep_doubtful=True).rows == [0, 1, 2, 3]
     assert torch.equal(aligner.mean, Aligner(test_faces, aam.shape.mean, size=64).mean)
     np.testing.assert_array_equal(aligner.average().pixels, aligner.average([0, 1, 2]).pixels)
     assert Aligner(pickle.loads(pickle.dumps(fit))).rows == [0, 1, 2]

@@ -10,6 +10,7 @@ import torch
 
 import torchaam
 from torchaam.cli.console import say
+from torchaam.cli.results.predictions import PREDICTIONS
 from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import boxes_for_objects
 from torchaam.data.dataset import Dataset
@@ -57,6 +58,18 @@ def dataset_of(config: dict[str, Any], **usual: Any) -> Dataset:
         data = torchaam.load_dataset(config["path"], **options)
     say(f"{_title(config)}: {len(data)} objects of {len(data.names)} landmarks")
     return data
+
+
+def with_predictions(config: dict[str, Any]) -> dict[str, Any]:
+    """A run's folder stands for its predictions.csv, which alone has every fit in full precision."""
+    path = config["path"]
+    if (
+        isinstance(path, str)
+        and not config["format"]
+        and os.path.isfile(own := os.path.join(path, PREDICTIONS))
+    ):
+        return config | {"path": own}
+    return config
 
 
 def in_model_order(data: Dataset, aam: TrainedModel, settings: Settings) -> Dataset:

@@ -39,7 +39,7 @@ class Aligner:
         fill: what is shown beyond an image's edge: "black", "white", or that "edge" repeated.
         background: false fills all that lies outside the landmarks' hull as well.
         reflect: turn mirror images over, such as left wings among right ones.
-        doubtful: count fits that are not `ok` among the `rows`.
+        keep_doubtful: count fits that are not `ok` among the `rows`.
 
     Attributes:
         size: the pictures' width and height.
@@ -61,7 +61,7 @@ class Aligner:
         fill: str = "black",
         background: bool = True,
         reflect: bool = True,
-        doubtful: bool = False,
+        keep_doubtful: bool = False,
     ) -> None:
         if not isinstance(objects, Fit | Dataset):
             raise InputError("objects must be a Fit or a Dataset; Dataset.from_arrays makes one from arrays")
@@ -73,13 +73,15 @@ class Aligner:
             mean = _checked_mean(mean, points.shape[1])
         self._images, self._fill, self._background = objects.images, fill, background
         self._unusable = _unusable(objects, points if mean is None else with_gaps_of(points, mean))
-        self.left_out = ({} if doubtful else _doubtful(objects)) | self._unusable
+        self.left_out = ({} if keep_doubtful else _doubtful(objects)) | self._unusable
         self.rows = [row for row in range(len(points)) if row not in self.left_out]
         if not self.rows:
             reasons = "".join(f"; {reason}" for reason in list(dict.fromkeys(self.left_out.values()))[:3])
             raise InputError(f"none of the {len(points)} objects can be used{reasons}")
-        mean = mean_shape(points[self.rows], reflect) if mean is None else mean
-        self.mirrored = are_mirrored(mean, points) & reflect
+        self.mirrored = torch.zeros(len(points), dtype=torch.bool)
+        if reflect:
+            self.mirrored[self.rows] = are_mirrored(points[self.rows], mean)
+        mean = mean_shape(points[self.rows], self.mirrored[self.rows]) if mean is None else mean
         self._frame = frame_of(mean, points[self.rows], self.mirrored[self.rows], size, margin)
         self.size, self.mean = self._frame.size[::-1], self._frame.mean.float()
         self.matrices = torch.from_numpy(matrices_of(self._frame.mean, points, self.mirrored))

@@ -8,12 +8,9 @@ from torch import Tensor
 
 from torchaam.data.images import MAX_PIXELS
 from torchaam.errors import InputError
-from torchaam.ops.similarity import align, scale_of, transform
-from torchaam.training.shapes import procrustes_mean
+from torchaam.evaluation.procrustes.superimposition import Specimens
+from torchaam.ops.similarity import align, scale_of
 
-# An object counts as a mirror image, as a left wing among right ones does, if it misses the mean by more than
-# this share of its size, and its reflection by so many times less. Differences in shape stay far below both.
-_MISFIT, _TIMES_BETTER = 0.25, 3.0
 _REFLECTION = torch.tensor([-1.0, 1.0], dtype=torch.float64)
 
 
@@ -22,25 +19,22 @@ class Frame(NamedTuple):
     mean: Tensor  # (P, 2), in its pixels; NaN for a landmark that no object has
 
 
-def mean_shape(points: Tensor, reflect: bool) -> Tensor:  # (N, P, 2), NaN where missing -> (P, 2)
-    """The Procrustes mean. With `reflect`, it has the handedness of most objects."""
-    is_labelled = ~points.isnan().all(0)[:, 0]
-    mean, points = torch.full_like(points[0], torch.nan), points[:, is_labelled]
-    if reflect:
-        mirrored = are_mirrored(points[points.isnan().sum((1, 2)).argmin()], points)
-        points = _reflected(points, mirrored if 2 * mirrored.sum() <= len(points) else ~mirrored)
-    mean[is_labelled] = procrustes_mean(points)
+def mean_shape(points: Tensor, mirrored: Tensor) -> Tensor:  # (N, P, 2), NaN where missing; (N,) -> (P, 2)
+    """The Procrustes mean, once the `mirrored` objects are reflected."""
+    mean, (specimens, is_labelled) = (
+        torch.full_like(points[0], torch.nan),
+        _specimens(_reflected(points, mirrored)),
+    )
+    mean[is_labelled] = torch.view_as_real(specimens.mean())
     return mean
 
 
-def are_mirrored(mean: Tensor, points: Tensor) -> Tensor:  # (P, 2), (N, P, 2) -> (N,)
-    def misfit(points: Tensor) -> Tensor:
-        fitted = transform(mean, poses_of(mean, points))
-        points = with_gaps_of(points, mean)
-        spread = (points - points.nanmean(1, keepdim=True)).square().nansum((1, 2))
-        return ((fitted - points).square().nansum((1, 2)) / spread).sqrt()
-
-    return misfit(points) > (_TIMES_BETTER * misfit(points * _REFLECTION)).clamp(min=_MISFIT)
+def are_mirrored(points: Tensor, mean: Tensor | None) -> Tensor:  # (N, P, 2), (P, 2) -> (N,)
+    """Which objects are mirror images of the `mean`, or with none of most of the others."""
+    if mean is None:
+        return _specimens(points)[0].reflect()
+    mirrored = are_mirrored(torch.cat([mean[None], with_gaps_of(points, mean)]), None)
+    return mirrored[1:] ^ mirrored[0]
 
 
 def poses_of(mean: Tensor, points: Tensor) -> Tensor:  # (P, 2), (N, P, 2) -> (N, 4)
@@ -77,6 +71,12 @@ def frame_of(mean: Tensor, points: Tensor, mirrored: Tensor, size: Any, margin: 
 def with_gaps_of(points: Tensor, others: Tensor) -> Tensor:  # (..., P, 2) each
     """`points`, less the landmarks that `others` lack."""
     return torch.where(others.isnan(), torch.nan, points)
+
+
+def _specimens(points: Tensor) -> tuple[Specimens, Tensor]:  # (N, P, 2)
+    """Without the landmarks that no object has; and (P,) which ones are left."""
+    is_labelled = ~points.isnan().all(0)[:, 0]
+    return Specimens(torch.view_as_complex(points[:, is_labelled].contiguous())), is_labelled
 
 
 def _reflected(points: Tensor, where: Tensor) -> Tensor:  # (N, M, 2), (N,)

@@ -1,13 +1,11 @@
 """`torchaam procrustes`."""
 
-import os
 from collections import Counter
 
 from torchaam.cli.console import progress_bar, say
-from torchaam.cli.datasets import dataset_of
+from torchaam.cli.datasets import dataset_of, with_predictions
 from torchaam.cli.results import result_folder, save_settings
 from torchaam.cli.results.measuring import with_scale
-from torchaam.cli.results.predictions import PREDICTIONS
 from torchaam.cli.settings import Settings, check_number
 from torchaam.data.paths import relative_names, some
 from torchaam.evaluation.procrustes.analysis import procrustes
@@ -19,14 +17,7 @@ _OPTIONS = ("slide", "estimate", "reflect", "keep_doubtful", "keep_outliers")
 
 def run(settings: Settings) -> int:
     check_number("estimate", settings.estimate, 0, 1)
-    config, path = dict(settings.data), settings.data["path"]
-    # Of a run's files, only this one has every fit, at full precision and with its names.
-    if (
-        isinstance(path, str)
-        and not config["format"]
-        and os.path.isfile(own := os.path.join(path, PREDICTIONS))
-    ):
-        config["path"] = own
+    config = with_predictions(settings.data)
     with result_folder(settings, *FILES) as folder, progress_bar() as progress:
         progress("Reading", 0, None)
         data = with_scale(settings, dataset_of(config, shapes_only=True, curves=config["curves"]))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchaam.cli import fitting
 from torchaam.cli.console import say
-from torchaam.cli.datasets import dataset_of, in_model_order, loading_options
+from torchaam.cli.datasets import dataset_of, in_model_order, loading_options, with_predictions
 from torchaam.cli.pictures import KINDS
 from torchaam.cli.processes import in_batches, own_device
 from torchaam.cli.results.resuming import file_sizes
@@ -40,12 +40,12 @@ class Objects(NamedTuple):
 def check_source(settings: Settings) -> None:
     if (settings.images is None) == (settings.data["path"] is None):
         raise InputError(
-            "give either checkpoint= and images= to fit, or data.path= with labels or a predictions.csv "
+            "give either checkpoint= and images= to fit, or data.path= with labels or a run's folder "
             "(data.images= says where their images are)"
         )
     if settings.images is None:
-        if settings.boxes or settings.doubtful:
-            raise InputError(f"{'boxes' if settings.boxes else 'doubtful'}= goes with images=")
+        if settings.boxes or settings.keep_doubtful:
+            raise InputError(f"{'boxes' if settings.boxes else 'keep_doubtful'}= goes with images=")
     elif settings.checkpoint is None:
         raise InputError("images= needs checkpoint=, the model that finds their landmarks")
     elif others := loading_options(settings.data).keys() - {"groups"}:
@@ -60,7 +60,7 @@ def objects_of(settings: Settings, folder: Path) -> Objects:
     aam = settings.checkpoint and AAM.load(settings.checkpoint, own_device(settings.device))
     if settings.images is not None:
         return _fitted(settings, aam, folder)
-    data = dataset_of(settings.data)
+    data = dataset_of(with_predictions(settings.data))
     data = in_model_order(data, aam, settings) if aam else data
     return Objects(data, _chosen(settings, data.paths, data.groups), aam.shape.mean if aam else None, {}, [])
 
@@ -86,9 +86,9 @@ def _fitted(settings: Settings, aam: AAM, folder: Path) -> Objects:
         if problem
     ]
     if doubtful := [names[image] for image in rows.image[is_fitted & ~is_ok].tolist()]:
-        verdict = "Used" if settings.doubtful else "Left out (doubtful=true would use them)"
+        verdict = "Used" if settings.keep_doubtful else "Left out (keep_doubtful=true would use them)"
         say(f"{verdict}: {len(doubtful)} fits that are not ok, in {some(doubtful, 20)}")
-    kept = is_fitted & (is_ok | settings.doubtful)
+    kept = is_fitted & (is_ok | settings.keep_doubtful)
     if not kept.any():
         raise InputError("\n  ".join(["no image has a fit that can be used", *problems[:20]]))
     owners = rows.image[kept].tolist()
