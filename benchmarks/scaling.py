@@ -121,7 +121,7 @@ def against(other: Path, count: int = 10_000) -> None:
     """Each checkout trains its own model, on the same files."""
     seconds = []
     for options in {}, {"checkout": other}:
-        run(f"train data.path={inputs.labels(200)}", **options)
+        run(f"train data.path={inputs.labels(200)} data.images={inputs.images(200)}", **options)
         shutil.copy("out/0/model.safetensors", "own.safetensors")
         lines = (f"predict checkpoint=own.safetensors images={inputs.images(n)}" for n in (1, count))
         seconds.append(without_start_up(*lines, **options))

@@ -100,7 +100,7 @@ def _(n: int) -> Call:
     return lambda: (fit.pose, fit.shape, fit.texture)
 
 
-@call("`Fit.plot` and `AAM.plot`", 24, "fits")
+@call("`Fit.plot` and `AAM.plot`", 10, "fits")
 def _(n: int) -> Call:
     fit = fitted(n)[1]
     return lambda: [figure.savefig(new_folder() / "a.png") for figure in (fit.plot(n), model().plot())]
@@ -254,6 +254,6 @@ def _writing(format: str, n: int) -> Call:
 
 
 for name in FORMATS:
-    call(f"`load_dataset`: {name}", 500, "images", extra=_EXTRAS.get(name))(partial(_reading, name))
+    call(f"`load_dataset`: {name}", 300, "images", extra=_EXTRAS.get(name))(partial(_reading, name))
 for name in CONVERT_FORMATS:
-    call(f"`write_dataset`: {name}", 500, "images", extra=_EXTRAS.get(name))(partial(_writing, name))
+    call(f"`write_dataset`: {name}", 300, "images", extra=_EXTRAS.get(name))(partial(_writing, name))

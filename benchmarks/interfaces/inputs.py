@@ -125,6 +125,7 @@ def frames(count: int, animals: int = 1, size: tuple[int, int] = (480, 360)) -> 
 
 def video(count: int, animals: int = 1, size: tuple[int, int] = (480, 360)) -> Path:
     """H.264, in colour if it is `HD`."""
+    assert count < 2 * _LOOP or count % (2 * _LOOP) == 0, "a long video is made of whole loops"
     return _video(count, animals, size, suffix=".mp4")
 
 

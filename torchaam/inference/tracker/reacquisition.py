@@ -5,21 +5,28 @@ import math
 
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.tracks import Track
+from torchaam.inference.tracker.view import View
 
 # The values are tuned on benchmarks/behaviour.py.
 _TRIES = 6  # further starts in a frame, and twice as many in the first doubtful one
 _EVERY = 3  # frames between them, for a track that has a fit, though a poor one
+# Those only try to better that fit, so a model that samples so many pixels in a stage gets few of them.
+_COSTLY, _FEW = 10_000, 4
 _NEAREST = 0.3  # object sizes from the prediction that they reach at least: less than this, a fit corrects
 _TURNS = [math.radians(degrees) for degrees in (0, 35, 0, -35, 0, 180, 0, 80, 0, -80, 0)]
 _GOLDEN = math.pi * (3 - 5**0.5)  # steps of this angle spread evenly, however many are taken
 
 
-def nearby_poses(track: Track, time: int, has_fit: bool, is_slow: bool) -> list[Pose]:
+def nearby_poses(track: Track, view: View, has_fit: bool) -> list[Pose]:
     """The starts for a track with no ok fit in this frame. Each frame tries others."""
-    lapse, motion = time - track.last_ok - 1, track.motion
+    time, lapse, motion = view.time, view.time - track.last_ok - 1, track.motion
     if has_fit and lapse % _EVERY:
         return []
-    count, expected = 1 if is_slow else _TRIES * (1 if lapse else 2), motion.predicted(time)
+    count, expected = _TRIES * (1 if lapse else 2), motion.predicted(time)
+    if view.runner.is_deep:
+        count = 1
+    elif has_fit and view.aam.cascade.pixels > _COSTLY:
+        count = _FEW
     reach, poses = max(_NEAREST, 1.5 * motion.spread(time)) * expected.size, []
     for index in range(count * lapse, count * (lapse + 1)):
         turn = _TURNS[index % len(_TURNS)]

@@ -160,7 +160,7 @@ class Tracker:
         found.add(sightings + from_shapes(view, shapes))
         starts = []
         for track in filter(found.is_in_doubt, found.tracks):
-            starts += nearby_poses(track, view.time, track in found.matches, view.runner.is_deep)
+            starts += nearby_poses(track, view, track in found.matches)
         if starts:  # all of them: the first ok fit may lie beside the object, and hold the track there
             found.add(from_poses(view, starts))
         known = [each.motion.pose for each in roster.numbered().values()]
