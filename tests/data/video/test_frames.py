@@ -199,3 +199,12 @@ def test_decoding_ahead_gives_the_same_frames_and_errors_and_leaves_no_thread(tm
     with pytest.raises(InputError, match="cannot read"):
         next(read_frames(tmp_path / "a.mp4"))
     assert threading.active_count() == threads
+
+
+def test_a_frame_too_small_to_fit_is_named(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=30, width=8, height=1, pix_fmt="gray")
+        frame = av.VideoFrame.from_ndarray(np.zeros((1, 8), np.uint8), "gray")
+        container.mux(stream.encode(frame) + stream.encode())
+    with pytest.raises(InputError, match=r"a\.mkv: 1 of 1 frames .* 8x1"):
+        list(read_frames(tmp_path / "a.mkv"))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from torchaam.data.images import MAX_PIXELS
+from torchaam.data.images.header import MAX_PIXELS, checked_size
 from torchaam.data.video.pyav import import_av, thread_count
 
 _NEUTRAL = 128  # the chroma of every grey
@@ -25,6 +25,7 @@ class Converter:
         self._tones: dict[tuple[Any, ...], bytes] = {}
 
     def __call__(self, frame: Any) -> np.ndarray:
+        checked_size(frame.height, frame.width)
         width = round(frame.width * self._aspect)
         if not 2 <= width <= MAX_PIXELS // frame.height:  # the aspect is nonsense
             width = frame.width

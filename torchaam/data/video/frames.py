@@ -133,8 +133,13 @@ def _video_frames(
     with video_stream(path) as stream:
         convert = Converter(float(stream.sample_aspect_ratio or 1) if square_pixels else 1, grey_as_grey)
         for number, (time, frame, problem) in enumerate(timeline(stream)):
-            if number >= start:
-                yield FrameRecord(number, str(number), time, None if problem else convert(frame), problem)
+            if number < start:
+                continue
+            try:
+                pixels = None if problem else convert(frame)
+            except InputError as error:
+                pixels, problem = None, str(error)
+            yield FrameRecord(number, str(number), time, pixels, problem)
     if number < 0:
         raise InputError(f"{path}: the video has no frames")
 
