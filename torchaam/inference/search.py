@@ -100,7 +100,7 @@ def _best(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> F
         rows = upload(torch.tensor(members), runner.device)
         longest = max(max(arrays[row].shape[:2]) for row in members)
         own = tries.select(rows)
-        for scan in _scans(detector, runner.is_deep):
+        for scan in scans(detector, runner.is_deep):
             smallest = scanning.scanned_size(max(scan.sizes[0], scanning.SMALLEST / longest))
             lattice = detector.lattice(extent, smallest, scan.sizes[1], step=scan.step)
             more = own.beside(
@@ -116,7 +116,7 @@ def _best(runner: Runner, detector: Detector, arrays: Sequence[np.ndarray]) -> F
     return find
 
 
-class _Scan(NamedTuple):
+class Scan(NamedTuple):
     sizes: tuple[float, float]
     step: float
     windows: int  # about so many are fitted in each image
@@ -125,13 +125,13 @@ class _Scan(NamedTuple):
     support: tuple[float, float] | None = None
 
 
-def _scans(detector: Detector, is_deep: bool) -> Iterator[_Scan]:
+def scans(detector: Detector, is_deep: bool) -> Iterator[Scan]:
     """Ever wider. A deep model's fits cost too much to spend one on a coarse scan."""
     if not is_deep:
-        yield _Scan(scanning.usual_sizes(detector), scanning.COARSE_STEP, FEWEST, CERTAIN, is_kept=False)
+        yield Scan(scanning.usual_sizes(detector), scanning.COARSE_STEP, FEWEST, CERTAIN, is_kept=False)
     likely, largest = detector.sizes.tolist()
-    yield _Scan((likely, largest), SIZE_STEP, FEW, SURE)
-    yield _Scan(
+    yield Scan((likely, largest), SIZE_STEP, FEW, SURE)
+    yield Scan(
         scanning.all_sizes(detector), SIZE_STEP, MANY, SURE, support=DEEP_SUPPORT if is_deep else SUPPORT
     )
 

@@ -32,7 +32,7 @@ def batches_of(runner: Runner, request: Request) -> Iterator[Batch]:
 def fit_batch(runner: Runner, request: Request, batch: Batch) -> Result:
     cascade = runner.cascade
     if request.points is not None:
-        return _from_points(cascade, runner.run, batch.images, inward(batch, request.points, runner.device))
+        return from_points(cascade, runner.run, batch.images, inward(batch, request.points, runner.device))
     assert request.boxes is not None
     starts = batch.inward(_starts(cascade, request.boxes[batch.rows]))
     return cascade.from_starts(batch.images, starts, runner.run)
@@ -54,7 +54,7 @@ def _starts(cascade: Cascade, boxes: np.ndarray) -> Tensor:  # (N, 4) -> (N, K, 
     return torch.addcmul(centres, sizes, templates)  # one launch, where `place` takes eleven
 
 
-def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> Result:  # (N, P, 2)
+def from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> Result:  # (N, P, 2)
     """Start afresh at the points' pose, unless only polishing them is clearly better.
 
     The joint stages expect the mean shape. Fed their own results again and again, they would drift.
@@ -62,7 +62,7 @@ def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> 
     if cascade.encoder is not None:  # its first stage takes only the crop from them
         return run(images, points, 0)
     shape = cascade.shape
-    if points.is_cpu:  # NumPy takes a tenth of the time
+    if points.is_cpu and not torch.compiler.is_compiling():  # NumPy takes a tenth of the time
         starts = torch.from_numpy(_mean_at(shape.mean.numpy(force=True), points.numpy()))
     else:
         starts = transform(shape.mean, shape.pose(points))
@@ -78,7 +78,7 @@ def _from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> 
 
 
 def one_from_points(runner: Runner, image: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
-    """`_from_points` with no tensor op, for (P, 2) `points` and a runner that has `single` and no jitters."""
+    """`from_points` with no tensor op, for (P, 2) `points` and a runner that has `single` and no jitters."""
     assert runner.single is not None
     result = runner.single(image, _mean_at(runner.cascade.shape.mean.numpy(force=True), points[None])[0])
     if result[1][0] < _SURE:

@@ -119,7 +119,7 @@ class Detector(Part):
             return torch.zeros_like(points[..., 0, 0])
         own = tones(images, points, scene_samples(images, sides))
         terms = ((own - self.tone_prior[0]) / self.tone_prior[1]).square() / 2
-        return (terms - 2).clamp(0, _MOST_FOR_OTHERS).sum(2)
+        return (terms - 2).clamp(0.0, _MOST_FOR_OTHERS).sum(2)
 
     def scores(self, images: Images, poses: Tensor) -> Tensor:  # (N, 4) -> (N,)
         """Of one window in each image."""
