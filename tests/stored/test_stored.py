@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from torchaam import AAM
+from torchaam import AAM, Measurements
 from torchaam.model.file.schema import VERSION
 
 HERE = Path(__file__).parent
@@ -55,6 +55,19 @@ def test_the_parts_that_came_with_format_3(device):
     assert fit.likelihood[0].logit().tolist() == pytest.approx([3.87, 3.8, 5.83, 7.63, 8.91], abs=0.2)
     assert fit.ok.all() and fit.expected_error.mean().item() == pytest.approx(0.857, rel=0.05)
     assert aam.lines == [[0, 1], [3, 4]]
+
+
+def test_the_parts_that_came_with_format_4(device):
+    """A curve, low-rank predictors, the errors' factors and directions, and the prior on tones."""
+    aam = AAM.load(HERE / "format4.safetensors", device)
+    fit = aam.fit(HERE / "face.png")
+    points = [[73.33, 56.78], [122.81, 66.22], [94.18, 79.29], [76.54, 92.57], [108.44, 98.35]]
+    torch.testing.assert_close(fit.points[0].cpu(), torch.tensor(points), atol=0.05, rtol=0)
+    assert fit.likelihood[0].logit().tolist() == pytest.approx([3.54, 3.76, 5.92, 7.71, 7.49], abs=0.2)
+    span = Measurements({"span": {"distance": [0, 1]}}, aam.names).of_fits(aam, fit)
+    assert span["span_px_expected_error"].item() == pytest.approx(1.083, rel=0.02)
+    assert aam.detector.tone_prior[0].tolist() == pytest.approx([0.374, -0.225], abs=0.001)
+    assert aam.curves == [[0, 2, 1]]
 
 
 def test_every_format_has_a_stored_file():
