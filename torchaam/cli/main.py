@@ -24,6 +24,7 @@ COMMANDS = {
     "procrustes": "analyse the shapes of a run's predictions, or of labels",
     "convert": "write annotations in another format",
     "export": "write a model as ONNX",
+    "demo": "write generated images and labels to try the other commands on",
     "reproduce": "run the paper's experiments",
 }
 _DISTRIBUTED = ("train", "evaluate", "predict")
