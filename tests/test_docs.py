@@ -56,7 +56,7 @@ def write_projects(data):
     """The labels as a SLEAP file and as a DeepLabCut project."""
     write_dataset(data, "labels.slp", "sleap")
     folder = shutil.copytree("photos", Path("dlc-project/labeled-data/clip"))
-    parts = [name for name in "abcdef" for _ in "xy"]
+    parts = [name for name in [*"abcde", "obstacle"] for _ in "xy"]
     rows = [["scorer", *["me"] * 12], ["bodyparts", *parts], ["coords", *"xy" * 6]]
     for path, points in zip(data.paths, data.points):
         rows.append([f"labeled-data/clip/{path.name}", *points.flatten().tolist()])

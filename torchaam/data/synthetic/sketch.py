@@ -1,5 +1,7 @@
 """Draw smooth outlines and strokes through points, on a sheet that is bent anew for each individual."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
@@ -46,7 +48,7 @@ class Sketch:
         ImageDraw.Draw(sheet).polygon(self._curve(points, closed=True), fill=255)
         return _cover(sheet, blur)
 
-    def strokes(self, curves: list[ArrayLike], width: float, blur: float = 0.6) -> np.ndarray:
+    def strokes(self, curves: Sequence[ArrayLike], width: float, blur: float = 0.6) -> np.ndarray:
         """The same for lines, `width` pixels wide, along open curves."""
         sheet = self._sheet()
         for points in curves:
