@@ -1,4 +1,4 @@
-"""Draw the README's picture of results. Run it in a folder in which you have followed the walk-throughs."""
+"""Draw the README's picture. Run it in a folder in which you have followed the walk-throughs."""
 
 from pathlib import Path
 
@@ -6,7 +6,8 @@ from PIL import Image
 
 from torchaam.files import atomic
 
-PANELS = ["runs/shapes/components.png", "runs/patients/overlays/xray_24.png.png", "runs/track/tracks.png"]
+DOCS = Path(__file__).parent
+PANELS = [DOCS / "label.png", "runs/shapes/components.png", "runs/patients/overlays/xray_24.png.png"]
 HEIGHT, GAP = 400, 24
 
 
@@ -17,8 +18,8 @@ def main() -> None:
     for panel, width in zip(panels, widths):
         strip.paste(panel.resize((width, HEIGHT), Image.Resampling.LANCZOS), (left, 0))
         left += width + GAP
-    with atomic(Path(__file__).with_name("results.png")) as partial:
-        strip.quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=1).save(partial, optimize=True)
+    with atomic(DOCS / "overview.png") as partial:
+        strip.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(partial, optimize=True)
 
 
 if __name__ == "__main__":
