@@ -10,16 +10,28 @@ import torchaam
 from torchaam.model.export import export_onnx
 
 
+def quickly():
+    """With pytest's handlers on this logger, torch would record a stack for every step of a trace."""
+    return mock.patch.object(logging.getLogger("torch.__trace"), "handlers", [])
+
+
 def session_of(aam, folder, **options):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    # With pytest's handlers on it, torch would record a stack for every step of the trace.
-    with mock.patch.object(logging.getLogger("torch.__trace"), "handlers", []):
+    pytest.importorskip("onnxruntime")
+    with quickly():
         export_onnx(aam, folder / "model.onnx", **options)
     assert [path.name for path in folder.iterdir()] == ["model.onnx"]
-    assert torchaam.__path__[0].encode() not in (folder / "model.onnx").read_bytes()
+    return opened(folder / "model.onnx")
+
+
+def opened(file):
+    import onnx
+    import onnxruntime
+
+    onnx.checker.check_model(file)
+    assert torchaam.__path__[0].encode() not in file.read_bytes()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(folder / "model.onnx", settings)
+    return onnxruntime.InferenceSession(file, settings)
 
 
 def assert_agrees(session, aam, images, boxes):

@@ -22,7 +22,8 @@ from torchaam.data.writing import write_dataset
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXTRAS = {"tracking.md": ["av"], "migrating.md": ["av", "sleap_io"], "deployment.md": ["onnxruntime"]}
+EXTRAS = {"tracking.md": ["av"], "migrating.md": ["av", "sleap_io"]}
+RUN_ELSEWHERE = "deployment.md"  # by tests/model/test_export.py, since exporting takes long
 NEED_REAL_SETS = "torchaam reproduce"
 SAMPLES = 200  # in each training, in place of thousands: the examples must run, and need not be accurate
 
@@ -31,7 +32,11 @@ def examples(page):
     return re.findall(r"^```(python|sh|yaml)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-WITH_EXAMPLES = [page for page in PAGES if examples(page) and not page.name.startswith("walkthrough")]
+WITH_EXAMPLES = [
+    page
+    for page in PAGES
+    if examples(page) and page.name != RUN_ELSEWHERE and not page.name.startswith("walkthrough")
+]
 
 
 @pytest.fixture(scope="module")
@@ -90,10 +95,6 @@ def test_the_examples_run(page, files, faces, tmp_path, monkeypatch):
         pytest.importorskip(package)
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     monkeypatch.setattr(import_module("torchaam.training.train"), "_sample_count", lambda *_: SAMPLES)
-    if page.name == "deployment.md":  # each stage takes seconds to export
-        aam = torchaam.AAM.load("faces.safetensors")
-        del aam.cascade.stages[1:]
-        aam.save("faces.safetensors")
     if page.name == "migrating.md":
         write_projects(torchaam.load_dataset("wings.tps"))
     if page.name in ("tracking.md", "migrating.md"):

@@ -17,6 +17,7 @@ from .evaluation.procrustes.report import write_procrustes as write_procrustes
 from .evaluation.report import write_report as write_report
 from .evaluation.suspects import rank_suspects as rank_suspects
 from .inference.aam import AAM as AAM
+from .inference.export import export_search as export_search
 from .inference.fit import Fit as Fit
 from .inference.ranking import rank as rank
 from .inference.tracker import Tracker as Tracker

@@ -37,7 +37,7 @@ def test_check_ranks_swapped_points_first(folder, device):
 def test_export_hands_the_model_and_a_free_path_to_the_exporter(checkpoint, monkeypatch):
     monkeypatch.setattr(
         "torchaam.cli.commands.export.export_onnx",
-        lambda aam, path, likelihood: path.write_text(str(len(aam.names))),
+        lambda aam, path, *options: path.write_text(str(len(aam.names))),
     )
     statuses = [
         main(["export", f"checkpoint={checkpoint}", f"out={out}"]) for out in ("a", "a/model.onnx", "b.onnx")
