@@ -25,4 +25,6 @@ def test_other_stages_are_refused(aam, hybrid):
 
 def test_every_kind_of_block_stage_is_drawn(aam):
     for stage in aam.cascade.stages:
-        assert len({panel.pixels.tobytes() for panel in basis_panels(stage)}) == 4
+        panels = basis_panels(stage, [[0, 1], [1, 2]])
+        assert len({panel.pixels.tobytes() for panel in panels}) == 4
+        assert [len(layer.lines) for layer in panels[0].layers] == [2]

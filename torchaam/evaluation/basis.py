@@ -36,7 +36,7 @@ def has_basis(stage: object) -> TypeGuard[Stage]:
     )
 
 
-def basis_panels(stage: Stage) -> list[Panel]:
+def basis_panels(stage: Stage, lines: list[list[int]]) -> list[Panel]:
     """The four images, with positive weights in red and negative ones in blue."""
     sampler, marks = stage.extractor.sampler, {}
     if isinstance(sampler, WarpSampler):
@@ -50,7 +50,7 @@ def basis_panels(stage: Stage) -> list[Panel]:
         shades = 0.5 + 0.5 * image / (np.nanpercentile(np.abs(image), 99.5) or 1)
         pixels = colormaps["RdBu_r"](shades, bytes=True)[..., :3]
         pixels[np.isnan(image)] = 255
-        panels.append(Panel(pixels, marks, name, dots=1.2))
+        panels.append(Panel(pixels, marks, name, dots=1.2, lines=lines))
     return panels
 
 

@@ -144,7 +144,9 @@ def write_report(
         modes=mode_panels(aam),
         is_wide=usual_aspect(data.points) > 1.5,
         deviations=DEVIATIONS,
-        bases=[(number, is_warp, basis_panels(stage)) for number, is_warp, stage in linear[:_SHOWN]],
+        bases=[
+            (number, is_warp, basis_panels(stage, aam.lines)) for number, is_warp, stage in linear[:_SHOWN]
+        ],
     )
     overlays = panel_sheet(list(examples.values()), 3.2).png()
     return write_files(
