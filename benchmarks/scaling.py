@@ -76,8 +76,8 @@ _TITLES = "Usual size", "s", "At ten times, s", "Growth", "Over decoding"
 def commands(rows: list[Row]) -> None:
     header("Command", *_TITLES, "Start-up and the least input, s", "Peak GB")
     for each in rows:
-        runs = run(*map(each.prepare, (each.least, each.usual, TIMES * each.usual)))
-        row(*cells(each, *runs.seconds[1:]), f"{runs.seconds[0]:.1f}", f"{runs.gigabytes:.2f}")
+        runs = run(*map(each.prepare, sorted({each.least, each.usual, TIMES * each.usual})))
+        row(*cells(each, *runs.seconds[-2:]), f"{runs.seconds[0]:.1f}", f"{runs.gigabytes:.2f}")
 
 
 def calls(rows: list[Row]) -> None:

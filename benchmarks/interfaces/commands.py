@@ -77,6 +77,12 @@ COMMANDS = [
     _on_labels("`pictures make=average`", 100, "pictures make=average"),
     _on_labels("`pictures make=morph`", 2, "pictures make=morph frames=10", 2),
     Row(
-        "`export`", 20, "landmarks", lambda n: f"export checkpoint={checkpoint('fast', n)}", None, 20, "onnx"
+        "`export`, the first with start-up",
+        20,
+        "landmarks",
+        lambda n: f"export checkpoint={checkpoint('fast', n)}",
+        None,
+        20,
+        "onnx",
     ),
 ]

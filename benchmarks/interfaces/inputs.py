@@ -156,7 +156,7 @@ def _video(path: Path, count: int, animals: int, size: tuple[int, int]) -> None:
 
 
 def checkpoint(subject: str = "faces", landmarks: int = 68) -> Path:
-    """Of `standard` for "faces" and "animals", and else of this preset for faces."""
+    """Of `standard` for "faces" and "animals"; of faces for the presets "deep" and "fast"."""
     return _checkpoint(subject, landmarks, suffix=".safetensors")
 
 
@@ -166,11 +166,11 @@ def _checkpoint(path: Path, subject: str, landmarks: int) -> None:
         aam = torchaam.train(animal_dataset(seed=SEED), device="cpu")
     elif subject == "deep":
         aam = torchaam.train(faces(3), **DEEP, device="cpu")
-    else:
+    elif landmarks == 68:
+        aam = torchaam.train(photographs(200), device="cpu")
+    else:  # only its size matters
         preset = "standard" if subject == "faces" else subject
-        aam = torchaam.train(
-            photographs(200) if landmarks == 68 else faces(20, landmarks), preset, device="cpu"
-        )
+        aam = torchaam.train(faces(20, landmarks), preset, perturbations=10, adapt=False, device="cpu")
     aam.save(path)
 
 
