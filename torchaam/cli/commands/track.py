@@ -120,6 +120,6 @@ def _say_summary(summary: dict[str, Any], instances: int | str, folder: Path) ->
         say(f"Over {instances} tracks: an object that returns gets a new one if it is in doubt who it is")
     if summary["filled"]:
         say(f"Filled {summary['filled']} rows from the frames on both sides")
-    for what, names in (("Lost in", lost), ("Could not read", unread)):
+    for what, names in (("No fit is ok in the frames", lost), ("Could not read", unread)):
         if names:
             say(f"{what} {some(names, _LISTED)}")
