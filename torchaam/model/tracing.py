@@ -161,7 +161,7 @@ def _function(subroutine: _Subroutine) -> ir.Function:
 
 def _join(model: ir.Model) -> None:
     """Put the subroutines where they are called, and keep one copy of each constant."""
-    for graph in model.graph, *model.functions.values():
+    for graph in [model.graph, *(function.graph for function in model.functions.values())]:
         for node in [node for node in graph if node.op_type == "Fold"]:
             _make_loop(graph, node)
     passes.InlinePass()(model)
@@ -178,7 +178,7 @@ def _join(model: ir.Model) -> None:
     passes.ClearMetadataAndDocStringPass()(model)  # stack traces, with the paths of this installation
 
 
-def _make_loop(graph: ir.Graph | ir.Function, fold: ir.Node) -> None:
+def _make_loop(graph: ir.Graph, fold: ir.Node) -> None:
     """Replace a node of `Tracer.fold` by ONNX's Loop."""
     rows, *others = fold.inputs
     states, stops = len(fold.outputs), fold.attributes.get_int("stops")
