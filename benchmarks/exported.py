@@ -17,7 +17,7 @@ from PIL import Image
 import torchaam
 from torchaam.ops.boxes import box_sizes, tight_boxes
 
-SETS = ["wings", "faces", "ceph", "bioid"]  # openfield, with its eight angles, takes many minutes
+SETS = ["wings", "faces", "ceph", "hands"]  # openfield, with its eight angles, takes many minutes
 TRAINED, TESTED, OTHERS = 200, 60, 3  # images at most; the last from each of the other sets
 SAME, WRONG = 0.001, 0.1  # mean distances, in object sizes
 
