@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,16 +49,33 @@ def training(name: str, folder: Path | None) -> tuple[Any, dict[str, str]]:
     predictor, theirs = timed(lambda: train_dlib(decoded))
     (ours,) = fastest(lambda: torchaam.train(torchaam.load_dataset(path), device="cpu"), passes=2)
     rows = {"training, all cores, our decoding included": versus(ours, theirs, "s")}
-    for model, is_first in product(("standard", "hybrid"), (False, True)):
+    for model in "standard", "hybrid":
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "torchaam", "train", f"data.path={path}", f"model={model}"]
             command += [f"out={out}", "device=cpu"]
-            settings = os.environ | ({"NUMBA_CACHE_DIR": out} if is_first else {})
-            _, ours = timed(lambda: subprocess.run(command, check=True, capture_output=True, env=settings))
-        rows[f"the `train` command, `{model}`{', compiling the kernel' * is_first}"] = versus(
-            ours, theirs, "s"
-        )
+            _, ours = timed(lambda: subprocess.run(command, check=True, capture_output=True))
+        rows[f"the `train` command, `{model}`"] = versus(ours, theirs, "s")
     return predictor, rows
+
+
+def first_run() -> None:
+    """The `train` command on a few generated faces: while the kernel is compiled, and once it has been."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            sys.executable,
+            "-m",
+            "torchaam",
+            "train",
+            "data.count=10",
+            "overwrite=true",
+            f"out={folder}/out",
+        ]
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder}
+        first, *later = (
+            timed(lambda: subprocess.run(command, check=True, capture_output=True, env=settings))[1]
+            for _ in range(3)
+        )
+    print(f"\nThe first run takes {first - min(later):.1f} s more than later ones.")
 
 
 @numba.njit
@@ -123,15 +139,17 @@ def fitting(name: str, predictor: Any) -> dict[str, str]:
         rows[f"`{model}`: a batch, one thread"] = versus(batch, theirs, "µs", per)
         rows[f"`{model}`: one image a call, one thread"] = versus(single, theirs, "µs", per)
 
-    aam, detector, some = models["standard"], dlib.get_frontal_face_detector(), images[:100]
-    ours, theirs = fastest(
+    aam, detector, some = models["standard"], dlib.get_frontal_face_detector(), images[:200]
+    ours, boxed, theirs = fastest(
         lambda: aam.fit(some),
+        lambda: aam.fit(some, boxes[: len(some)]),
         lambda: [[predictor(image, box) for box in detector(image)] for image in some],
         passes=3,
     )
     rows["`standard` with no box, against dlib's face detector and predictor"] = versus(
-        ours, theirs, "ms", 10
+        ours, theirs, "ms", 1e3 / len(some)
     )
+    rows["`standard`: a search, in fits from a box"] = f"{ours / boxed:.1f}"
     rows["`standard`: a batch, over its floor"] = floor(aam, test)
 
     def on_threads(count: int) -> None:
@@ -159,6 +177,7 @@ def main() -> None:
     header(f"times as fast as dlib {dlib.__version__}, {os.cpu_count()} cores", *args.sets)
     for title in columns[0]:
         row(title, *(column[title] for column in columns))
+    first_run()
 
 
 if __name__ == "__main__":
