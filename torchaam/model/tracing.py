@@ -4,7 +4,6 @@ torch's exporter unrolls everything, and takes seconds for each stage. Here a su
 however often it is called, and stands in its caller's trace as one node until the graphs are joined.
 """
 
-import gc
 import logging
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -20,6 +19,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 from torch.utils import _pytree as pytree
 
+from torchaam.ops.garbage import without_collection
 from torchaam.ops.images import PackedImages
 from torchaam.ops.maps import MappedImages
 from torchaam.ops.one_image import OneImage
@@ -207,9 +207,7 @@ def _make_loop(graph: ir.Graph, fold: ir.Node) -> None:
 def _quick_and_quiet() -> Iterator[None]:
     """The exporter's notes are about its internals, and garbage collection only slows it down."""
     logger = logging.getLogger("torch.onnx")
-    with ExitStack() as restore, warnings.catch_warnings(action="ignore"):
+    with ExitStack() as restore, warnings.catch_warnings(action="ignore"), without_collection():
         restore.callback(logger.setLevel, logger.level)
-        restore.callback(gc.enable if gc.isenabled() else gc.disable)
         logger.setLevel(logging.ERROR)
-        gc.disable()
         yield

@@ -1,12 +1,11 @@
 """Compiling the kernel, and keeping the result on disk."""
 
-import gc
 import hashlib
 import logging
 import pickle
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from numba.core.serialize import dumps
 from torchaam.files import atomic
 from torchaam.model import confidence, stage
 from torchaam.ops import gradients
+from torchaam.ops.garbage import without_collection
 
 _DIGEST_BYTES = 32
 # The kernel allocates nothing, and so counts no references.
@@ -28,7 +28,7 @@ _OPTIONS: Any = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"
 def entry_point(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL, and is cached."""
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    compiled.compile = _without_collection()(compiled.compile)
+    compiled.compile = without_collection()(compiled.compile)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
         compiled._cache = FunctionCache(function)
         compiled._cache._cache_file = CheckedFiles(Path(compiled._cache.cache_path), function.__name__)
@@ -38,18 +38,6 @@ def entry_point(function: Callable[..., Any]) -> Any:
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only the kernel calls."""
     return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """numba makes so many objects that the garbage collector would take a tenth of its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @cache
