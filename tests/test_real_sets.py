@@ -43,12 +43,11 @@ def test_unfamiliar_hands_do_not_drift(real_sets, device):
     """With so few shapes to learn from, feeding the coarse stages their own results doubled the error."""
     data = torchaam.load_dataset(real_sets / "hands" / "train", boxes=real_sets / "hands" / "train_boxes.csv")
     aam, unseen = torchaam.train(data.subset(range(20)), device=device), data.subset(range(20, 30))
-    again = first = aam.fit(unseen.paths, boxes=unseen.boxes)
+    fits = [aam.fit(unseen.paths, boxes=unseen.boxes)]
     for _ in range(30):
-        again = aam.fit(unseen.paths, points=again.points)
-    assert (
-        score(again.points, unseen).mean_error.mean() < 1.05 * score(first.points, unseen).mean_error.mean()
-    )
+        fits.append(aam.fit(unseen.paths, points=fits[-1].points))
+    boxed, once, last = (score(fits[at].points, unseen).mean_error.mean() for at in (0, 1, -1))
+    assert last < 1.03 * once and once < 1.1 * boxed  # another start moves one hard hand by a third
 
 
 def test_the_edge_does_not_lower_expected_errors(real_sets, device):

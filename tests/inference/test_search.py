@@ -57,6 +57,16 @@ def test_training_measures_tones_on_crops_as_the_search_does_on_whole_images(aam
     torch.testing.assert_close(aam.detector.tone_prior[0], seen.mean(0), atol=0.05, rtol=0)
 
 
+@pytest.mark.parametrize(("grey", "is_doubted"), [(0, False), (60, False), (190, True), (255, True)])
+def test_only_a_paler_object_than_usual_counts_against_a_dark_one(aam, device, grey, is_doubted):
+    detector, image = copy.deepcopy(aam.detector), np.full((160, 160), 200, np.uint8)
+    image[:20], image[70:110, 70:110] = 60, grey
+    points = torch.tensor([[[[80.0, 80], [100, 80], [100, 100], [80, 100]]]], device=device)
+    detector.tone_prior = torch.tensor([[-2.0, -3.0], [0.3, 0.3]], device=device)
+    surprise = detector.tone_surprise(pack([image], device), points, torch.full((1, 2), 160.0, device=device))
+    assert surprise.item() == 3 * is_doubted
+
+
 def test_a_faint_copy_of_the_object_is_trusted_less(aam, test_faces):
     blind = copy.deepcopy(aam)
     blind.detector.tone_prior = None

@@ -114,12 +114,17 @@ class Detector(Part):
         return terms[:, 0].clamp(max=_MOST_FOR_SIZE) + terms[:, 1:].clamp(max=_MOST_FOR_OTHERS).sum(1)
 
     def tone_surprise(self, images: Images, points: Tensor, sides: Tensor) -> Tensor:  # (N, W, P, 2), (N, 2)
-        """(N, W) log odds against objects so dark or so faint. Within two standard deviations they are 0."""
+        """(N, W) log odds against objects that stand out less than usual, beyond two standard deviations.
+
+        To stand out more counts for nothing, as any object does so against a plainer background.
+        """
         if self.tone_prior is None:
             return torch.zeros_like(points[..., 0, 0])
+        (brightness, contrast), spread = self.tone_prior
         own = tones(images, points, scene_samples(images, sides))
-        terms = ((own - self.tone_prior[0]) / self.tone_prior[1]).square() / 2
-        return (terms - 2).clamp(0.0, _MOST_FOR_OTHERS).sum(2)
+        paler = torch.minimum((brightness - own[..., 0]) * brightness.sign(), brightness.abs())
+        shortfalls = torch.stack([paler, contrast - own[..., 1]], 2).clamp(min=0.0)
+        return ((shortfalls / spread).square() / 2 - 2).clamp(0.0, _MOST_FOR_OTHERS).sum(2)
 
     def scores(self, images: Images, poses: Tensor) -> Tensor:  # (N, 4) -> (N,)
         """Of one window in each image."""
