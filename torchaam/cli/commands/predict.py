@@ -45,7 +45,7 @@ from torchaam.extras import require_extra
 from torchaam.files import watching
 from torchaam.inference.aam import AAM
 from torchaam.model.overlay import overlay
-from torchaam.ops.threads import parallel
+from torchaam.ops.threads import parallel, without_spinning
 from torchaam.training.distributed import ProcessGroup
 
 _OVERLAYS, _ULTRALYTICS = "overlays", "ultralytics"  # the folders of results that hold images
@@ -53,6 +53,7 @@ _SCALED = ("tps", "coco")  # the further formats that hold a scale
 _LISTED = 20  # images that the closing message names
 
 
+@without_spinning()  # between tensor ops, torch's threads would keep the cores from decoding
 def run(settings: Settings) -> int:
     check_word("format", settings.format, list(CONVERT_FORMATS))
     if settings.format == "sleap":
