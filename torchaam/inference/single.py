@@ -1,6 +1,5 @@
 """One grey array and one box, as in a camera's loop. The general way there would take longer than the fit."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from torchaam.data.arrays import as_numbers
 from torchaam.inference.arguments import FARTHEST
 from torchaam.inference.batches import is_ready
 from torchaam.inference.fit import Fit
+from torchaam.model.confidence import confidence_of
 from torchaam.model.trained import TrainedModel
 
 
@@ -33,7 +33,7 @@ def fit_single(model: TrainedModel, runner: Runner, images: Any, boxes: Any) -> 
         return None
     start = runner.template * size + np.array(((left + right) * 0.5, (top + bottom) * 0.5))
     steps, odds, errors, likelihoods = runner.single(image, start)
-    odds[0] = (1 + math.tanh(odds[0] / 2)) / 2  # the sigmoid, which cannot overflow in this form
+    odds[0] = confidence_of(odds[0])
     tensor = torch.from_numpy
     return Fit(
         tensor(steps[:, -1]), tensor(odds), tensor(errors), tensor(likelihoods), tensor(steps), [image], model

@@ -1,5 +1,7 @@
 """How far to trust a fit, and each of its landmarks."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -17,6 +19,11 @@ STILL_LIKELY = 7.0  # a landmark's log odds exceed its fit's by this at most: a 
 # each unit of log odds against it. That is at the low end of what held-out fits show.
 DOUBTFUL_ERROR, ERROR_PER_ODDS = 0.04, 0.006
 WORST_ERROR = 0.5  # object sizes; a fit that is further off is simply lost
+
+
+def confidence_of(logit: float) -> float:
+    """The sigmoid of one number, with no tensor op and in a form that cannot overflow."""
+    return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
 def evidence(

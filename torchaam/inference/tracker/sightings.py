@@ -12,7 +12,7 @@ from torchaam.inference.starts import one_from_points
 from torchaam.inference.tracker.appearance import Appearance
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
-from torchaam.model.confidence import OK
+from torchaam.model.confidence import OK, confidence_of
 from torchaam.ops.pyramid import DEEPEST
 from torchaam.ops.similarity import enlarge
 
@@ -87,6 +87,5 @@ def _fitted(view: View, starts: list[np.ndarray], single: Any) -> list[Sighting]
         steps, logit, error, likelihood = single(view.shrunk(factor), own.astype(np.float32))
         if factor > 1:
             steps, error = enlarge(steps, factor), error * factor
-        confidence = 0.5 + 0.5 * math.tanh(logit[0] / 2)  # the sigmoid, in a form that cannot overflow
-        sightings.append(Sighting.of(view, steps[0], confidence, error[0], likelihood[0]))
+        sightings.append(Sighting.of(view, steps[0], confidence_of(logit[0]), error[0], likelihood[0]))
     return sightings
