@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from torchaam.model.features import HOG
+from torchaam.model.part import is_plain
 from torchaam.ops.images import Images, PackedImages
 
 
@@ -51,25 +52,6 @@ class Backend:
     def single(self, prepared: Sequence[Any]) -> Single | None:
         """A way through all of a cascade's parts with no tensor op, whose overhead one fit would feel."""
         return None
-
-
-def is_plain(module: nn.Module, cls: type) -> bool:
-    """Whether calling `module` runs just the `forward` of `cls`: it has no subclass's, and no hooks."""
-    forward = getattr(module.forward, "__func__", None)
-    return (
-        isinstance(module, cls)
-        and forward is cls.forward  # type: ignore[attr-defined]
-        and not (module._forward_hooks or module._forward_pre_hooks)
-    )
-
-
-def is_stock(module: nn.Module) -> bool:
-    """Whether calling `module` runs only this library's code: no class or hook of a user's is in it."""
-    return all(
-        isinstance(each, nn.ModuleList)
-        or (type(each).__module__.startswith("torchaam.") and is_plain(each, type(each)))
-        for each in module.modules()
-    )
 
 
 def is_plain_hog(feature: Any, blocks: int, samples: int) -> bool:

@@ -12,9 +12,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from torchaam.backends.base import is_stock
 from torchaam.inference.crops import are_on_host
 from torchaam.inference.fit import Fit
+from torchaam.model.part import is_stock
 from torchaam.model.trained import TrainedModel
 from torchaam.model.watch import Watch
 from torchaam.ops.devices import upload

@@ -16,7 +16,7 @@ from torchaam.extras import require_extra
 from torchaam.files import atomic
 from torchaam.model.cascade import Cascade
 from torchaam.model.confidence import ConfidenceEstimator
-from torchaam.model.part import Part
+from torchaam.model.part import is_stock
 from torchaam.model.predictors import LinearPredictor
 from torchaam.model.stage import Stage
 from torchaam.model.trained import TrainedModel
@@ -74,13 +74,13 @@ def with_subroutines(cascade: Cascade, tracer: "Tracer") -> Cascade:
     """A copy on the CPU, for tracing only. Its parts that differ only in their weights share one trace."""
     cascade = copy.deepcopy(cascade).cpu().eval().requires_grad_(False)
     parts = list(dict.fromkeys([*cascade.stages, cascade.confidence]))
-    _pad_parameters([part for part in parts if _is_plain(part) and _is_joint_and_linear(part)])
+    _pad_parameters([part for part in parts if is_stock(part) and _is_joint_and_linear(part)])
     for part in parts:
-        single, repeats, is_plain = copy.copy(part), 1, _is_plain(part)
-        if is_plain and type(part) is Stage and not part.tolerance:
+        single, repeats, is_shared = copy.copy(part), 1, is_stock(part)
+        if is_shared and type(part) is Stage and not part.tolerance:
             single.iterations, repeats = 1, part.iterations
         vars(part)["forward"] = partial(
-            _call, tracer, _structure(single) if is_plain else single, single, repeats
+            _call, tracer, _structure(single) if is_shared else single, single, repeats
         )
         part._forward_hooks = part._forward_pre_hooks = {}  # they run in the subroutine
     return cascade
@@ -99,16 +99,8 @@ def _call(
     return points
 
 
-def _is_plain(part: nn.Module) -> bool:
-    """Whether it holds no module and no hook of a user's, so that `_structure` describes it."""
-    return all(
-        isinstance(each, Part | nn.ModuleList) and not (each._forward_hooks or each._forward_pre_hooks)
-        for each in part.modules()
-    )
-
-
 def _structure(part: nn.Module) -> Any:
-    """All that a part's trace depends on, but for its tensors."""
+    """All that a stock part's trace depends on, but for its tensors."""
     return tuple(
         (name, type(each), repr([item for item in vars(each).items() if not item[0].startswith("_")]))
         for name, each in part.named_modules()

@@ -38,3 +38,22 @@ class Part(nn.Module):
         else:
             super().__setattr__(name, value)
         _assignments += 1
+
+
+def is_plain(module: nn.Module, cls: type) -> bool:
+    """Whether calling `module` runs just the `forward` of `cls`: it has no subclass's, and no hooks."""
+    forward = getattr(module.forward, "__func__", None)
+    return (
+        isinstance(module, cls)
+        and forward is cls.forward  # type: ignore[attr-defined]
+        and not (module._forward_hooks or module._forward_pre_hooks)
+    )
+
+
+def is_stock(module: nn.Module) -> bool:
+    """Whether calling `module` runs only this library's code: no class or hook of a user's is in it."""
+    return all(
+        isinstance(each, nn.ModuleList)
+        or (type(each).__module__.startswith("torchaam.") and is_plain(each, type(each)))
+        for each in module.modules()
+    )

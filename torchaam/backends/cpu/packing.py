@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.backends.base import is_plain, is_plain_hog
+from torchaam.backends.base import is_plain_hog
 from torchaam.backends.cpu.features import hog_room, warp_room
 from torchaam.backends.cpu.records import HOG_RECORD, STAGE_RECORD, Record
 from torchaam.backends.cpu.simd import LANES
 from torchaam.model.confidence import ConfidenceEstimator
 from torchaam.model.features import FeatureExtractor, Intensity
+from torchaam.model.part import is_plain
 from torchaam.model.predictors import AdditivePredictor, LinearPredictor, LowRankPredictor
 from torchaam.model.samplers import PatchSampler, WarpSampler
 from torchaam.model.shape import ShapeModel

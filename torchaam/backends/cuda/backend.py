@@ -8,11 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from torchaam.backends.base import Backend, Trace, is_stock
+from torchaam.backends.base import Backend, Trace
 from torchaam.backends.cuda import trials
 from torchaam.backends.cuda.graphs import Graphs
 from torchaam.backends.cuda.images import CudaImages
 from torchaam.backends.cuda.parts import run_parts
+from torchaam.model.part import is_stock
 from torchaam.ops.images import Images, PackedImages
 
 
