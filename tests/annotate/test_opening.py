@@ -193,6 +193,32 @@ def test_a_videos_frames_become_files_with_the_doubtful_ones_of_a_run(data, no_t
         assert len(project.images.names) == 4 and list(project.entries) == [name]
 
 
+@pytest.mark.parametrize("format", ["sleap", "tps"])
+@pytest.mark.parametrize("later", [False, True])
+def test_labels_bring_their_images_into_the_project_of_a_video(data, label, format, later):
+    pytest.importorskip("av")
+    with torchaam.video_encoder(Path("clip.mp4"), 25) as append:
+        for shade in range(0, 80, 20):
+            append(np.full((192, 192, 3), shade, np.uint8))
+    if format == "sleap":
+        sio = pytest.importorskip("sleap_io")
+        instance = sio.Instance.from_numpy(data.points[0].numpy(), skeleton=sio.Skeleton(list(NAMES)))
+        frame = sio.LabeledFrame(sio.load_video("clip.mp4"), 2, [instance])
+        sio.save_slp(sio.Labels([frame]), source := "theirs.slp")
+    else:
+        torchaam.write_dataset(data, source := "theirs.tps", "tps")
+    assert not later or label("images=clip.mp4", "labels=own.json") == 0
+    assert label(*["images=clip.mp4"] * (not later), "labels=own.json", f"data.path={source}") == 0
+    theirs, own = torchaam.load_dataset(source), torchaam.load_dataset("own.json")
+    torch.testing.assert_close(own.points, theirs.points)
+    assert [path.read_bytes() for path in own.paths] == [path.read_bytes() for path in theirs.paths]
+    with open_project("own.json") as project:
+        assert frame_numbers(project.images, project.labels) == [0, 1, 2, 3, *[None] * len(own)]
+        project.accept(project.images.names[1], data.points[0])
+    with open_project("next.json", "clip.mp4", source="own.json") as project:  # its frames are not doubled
+        assert len(project.images.names) == 4 + len(own) and project.images.names[1] in project.entries
+
+
 def test_labels_with_other_landmarks_are_refused(project, data):
     project.close()
     torchaam.write_dataset(torchaam.Dataset.from_arrays(data.paths, data.points[:, :4]), "theirs.tps", "tps")

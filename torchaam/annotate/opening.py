@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torchaam.annotate.project import labels_file
-from torchaam.annotate.project.frames import extract_frames, frames_folder
+from torchaam.annotate.project.frames import copy_among_frames, extract_frames, frames_folder
 from torchaam.annotate.project.images import fingerprint
 from torchaam.annotate.project.importing import import_labels, own_labels_file, read_labels
 from torchaam.annotate.project.predictions import Prediction
@@ -25,6 +26,7 @@ def open_project(
     images: PathLike | None = None,
     *,
     source: Any = None,
+    source_images: Any = None,
     frames: int = FRAMES,
     predictions: list[Prediction] | None = None,
     progress: Callable[[str, int, int | None], None] = lambda *_: None,
@@ -37,6 +39,7 @@ def open_project(
             and the project's are kept beside them; `Project.labels` says where.
         images: a file, a folder, a glob or a video. By default last time's, or those of the labels.
         source: labels to import, for the images that nobody has worked on here.
+        source_images: with a video, the folder of those labels' images, if they are not found near them.
         frames: how many of a video's frames to offer.
         predictions: if they are of a video, its least confident frames are offered too, and each
             prediction in the list is renamed for its frame's file.
@@ -47,21 +50,30 @@ def open_project(
     if own != given:
         notes.append(f"{given.name} is only read. This project's labels are in {own}.")
         source = source or given
-    if images is not None and _is_video(images):
-        images = _frames(Path(images).expanduser(), own, frames, predictions or [], progress, notes)
-    labelled = None
+    labelled, is_video = None, images is not None and _is_video(images)
     if not own.with_suffix(SUFFIX).exists():  # whatever is wrong with the input leaves no project behind
-        if images is not None:
+        if images is not None and not is_video:
             find_images(images, quiet=True)
-        labelled = read_labels(source, images, loading) if source else None
+        labelled = read_labels(source, source_images if is_video else images, loading) if source else None
         images = images or _folder_of(own, [] if labelled is None else labelled.paths)
+    if images is not None and is_video:
+        images = _frames(Path(images).expanduser(), own, frames, predictions or [], progress, notes)
     project = Project(own, images)
     try:
         project.notes.extend(notes)
         # Only once: by the next start, another image may have taken the name of one of theirs.
         done, mark = project.settings.get("imported", []), _mark_of(source, project)
         if source and mark not in done:
-            import_labels(project, labelled or read_labels(source, project.images.source, loading))
+            has_frames = Path(project.images.source) == frames_folder(project.labels)
+            if labelled is None:
+                labelled = read_labels(
+                    source, source_images if has_frames else project.images.source, loading
+                )
+            if has_frames:
+                copies = {path: copy_among_frames(path, project.labels) for path in set(labelled.paths)}
+                labelled = replace(labelled, paths=[copies[path] for path in labelled.paths])
+                project.rescan()
+            import_labels(project, labelled)
             project.remember(imported=[*done, mark])
     except BaseException:
         project.close()

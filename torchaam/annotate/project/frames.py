@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import shutil
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -9,11 +11,13 @@ import numpy as np
 from PIL import Image
 
 from torchaam.annotate.project.images import ImageList, fingerprint
+from torchaam.data.images import image_file
 from torchaam.data.video import all_frames, frame_count
 from torchaam.files import atomic, atomic_all
 
 _QUALITY = 95  # of JPEG, which then loses far less than the video's own compression did
 _SETTLED = ".frames.json"  # in a video's folder: what has been asked for, so that it is decoded only once
+_IMPORTED = "imported"  # beside the videos' folders: copies of the images that imported labels were made on
 _AT_ONCE = 32  # frames that are flushed together
 
 
@@ -21,12 +25,33 @@ def frames_folder(labels: Path) -> Path:
     return labels.with_suffix(".frames")
 
 
-def frame_numbers(images: ImageList, labels: Path) -> Sequence[int]:
-    """Each image's number in its video, if all are frames of one; else its place among them."""
-    paths = [Path(path) for path in images.paths.values()]
-    folders = {path.parent for path in paths}
-    is_video = len(folders) == 1 and folders.pop().parent == frames_folder(labels)
-    return [int(path.stem) for path in paths] if is_video else range(len(paths))
+def frame_numbers(images: ImageList, labels: Path) -> Sequence[int | None]:
+    """Each image's number in its video, if there is just one, or None if imported. Else its place."""
+    paths, root = [Path(path) for path in images.paths.values()], frames_folder(labels)
+    folders = {path.parent for path in paths if path.parent.parent == root}
+    if len(folders) != 1:
+        return range(len(paths))
+    return [int(path.stem) if path.parent in folders else None for path in paths]
+
+
+def copy_among_frames(image: Path, labels: Path) -> Path:
+    """Put a labelled image beside the frames, and return its place there.
+
+    Labels stay on the pixels that they were made on: another tool may number a video's frames differently.
+    """
+    root, image = frames_folder(labels), Path(os.path.abspath(image))
+    if image.is_relative_to(root):
+        return image
+    file, folder = image_file(image), root / image.parent.name
+    if not (folder / _SETTLED).exists():  # else another project has taken it from the same video
+        name, mark = image.parent.name.lstrip(".") or "images", fingerprint(str(file))
+        folder = root / _IMPORTED / name
+        if (folder / file.name).exists() and fingerprint(str(folder / file.name)) != mark:
+            folder /= mark[-8:]
+    if not (folder / file.name).exists():
+        with atomic(folder / file.name) as partial:
+            shutil.copyfile(file, partial)
+    return folder / image.name
 
 
 def extract_frames(

@@ -88,8 +88,9 @@ def _write_deeplabcut(rows: list[Row], scheme: Scheme, file: Path) -> Path:
     """Its table has a row for every frame, which stays empty where the export has none."""
     frames: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for row in rows:
-        objects = frames[row.item.frame]
-        objects[len(objects)] = np.column_stack([row.points, row.likelihood])
+        if row.item.frame is not None:
+            objects = frames[row.item.frame]
+            objects[len(objects)] = np.column_stack([row.points, row.likelihood])
     most, count = max(map(len, frames.values()), default=1), max(frames, default=-1) + 1
     tracks = range(most) if most > 1 else None
     with atomic(file) as partial:

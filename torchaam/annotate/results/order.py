@@ -23,7 +23,7 @@ class Item(NamedTuple):
     """An image to export."""
 
     path: str
-    frame: int  # its number in its video, or else its place among the images
+    frame: int | None  # as `frame_numbers` gives it
     spacing: (
         tuple[float, float] | None
     )  # millimetres per pixel, if its ruler, its labels or the user gave them

@@ -99,7 +99,7 @@ def _project(settings: Settings, predictions: list[Prediction], out: Path) -> Pr
         labels = f"{folder.stem}-labels.json"
     options = loading_options(settings.data)
     options |= {name: settings.data[name] for name in ("curves", "skip_missing")}  # on by default here
-    options.pop("images", None)
+    options["source_images"] = options.pop("images", None)
     with progress_bar() as progress:
         options |= {"frames": settings.frames, "predictions": predictions, "progress": progress}
         return open_project(labels, images, source=source, **options)
