@@ -2,6 +2,8 @@ path: null  # an annotation file, a folder of them, or a list to join; by defaul
 images: null  # the folder of images, where they are not found near the annotations; or a list, as long as path
 boxes: null  # a CSV of image,left,top,right,bottom
 groups: null  # the person or specimen: a CSV of image,group, or a regular expression on the path
+landmarks: null  # keep only these, by name or by index from 0, as [nose,ear,tail]; by default all
+drop_landmarks: null  # or leave these out
 lines: null  # pairs of landmarks that pictures join, by name or index, as [[0,1],[1,2]]; by default the annotations' own
 format: null  # pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, tem, labelme, cvat, labelstudio, sleap or ultralytics; recognised by default
 origin: null  # the coordinate of the first pixel

@@ -15,6 +15,9 @@ from torchaam.cli.settings import Settings, check_number, check_word
 from torchaam.data.boxes import boxes_for_objects
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
+from torchaam.data.formats.record import numbered
+from torchaam.data.loading.landmarks import folded
+from torchaam.data.paths import some
 from torchaam.errors import InputError
 from torchaam.model.trained import TrainedModel
 
@@ -24,6 +27,8 @@ _LOADING = dict.fromkeys(
         "images",
         "boxes",
         "groups",
+        "landmarks",
+        "drop_landmarks",
         "lines",
         "format",
         "origin",
@@ -73,15 +78,32 @@ def with_predictions(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def in_model_order(data: Dataset, aam: TrainedModel, settings: Settings) -> Dataset:
-    if len(data.names) != len(aam.names):
+    """By name where both have the same names. Else by order, since many formats hold no names."""
+    labels = settings.data["path"] or "the demo set (there is no data.path)"
+    own, wanted = data.names, aam.names
+    if all(len(set(map(folded, names))) == len(names) for names in (own, wanted)):  # "B" may not be "b"
+        own, wanted = list(map(folded, own)), list(map(folded, wanted))
+    if len(own) != len(wanted):
+        hint = "; data.landmarks or data.drop_landmarks chooses among them" * (len(own) > len(wanted))
         raise InputError(
-            f"{settings.checkpoint} has {len(aam.names)} landmarks, but "
-            f"{settings.data['path'] or 'the demo set (there is no data.path)'} has {len(data.names)}"
+            f"{settings.checkpoint} has {len(wanted)} landmarks, but {labels} has {len(own)}{hint}"
         )
-    if data.names == aam.names or sorted(data.names) != sorted(aam.names):
-        return data
-    order = [data.names.index(name) for name in aam.names]
-    return replace(data, points=data.points[:, order], names=list(aam.names))
+    if own != wanted and sorted(own) == sorted(wanted):
+        order = [own.index(name) for name in wanted]
+        return replace(data, points=data.points[:, order], names=[data.names[index] for index in order])
+    moved = [name for name, mine, theirs in zip(data.names, own, wanted) if mine != theirs and mine in wanted]
+    if moved and not any(map(_are_counted, (own, wanted))):
+        raise InputError(
+            f"{labels} has other landmarks than {settings.checkpoint}, and {some(moved)} in another place; "
+            f"the model's are {some(aam.names, 40)}"
+        )
+    return data
+
+
+def _are_counted(names: list[str]) -> bool:
+    """Whether they only count the landmarks, from 0 or from 1."""
+    counts = numbered(len(names) + 1)
+    return names in (counts[:-1], counts[1:])
 
 
 def _title(config: dict[str, Any]) -> str:

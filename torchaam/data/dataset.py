@@ -41,6 +41,7 @@ class Dataset:
     hidden: Tensor | None = None  # (N, P) bool: the point is labelled, but marked as not to be seen
     curves: list[list[int]] = field(default_factory=list)  # the landmarks of each curve, from end to end
     spacing: Tensor | None = None  # (N, 2) millimetres across and down a pixel, where it is not square
+    chosen_from: list[str] | None = None  # all names in the labels, where loading kept only some
     _before: "_Landmarks | None" = field(default=None, repr=False, compare=False)  # see `__post_init__`
 
     def __post_init__(self) -> None:
@@ -139,6 +140,12 @@ class Dataset:
             return spacing
         square = self.scale[:, None].expand(-1, 2)
         return square if spacing is None else square.where(~square.isnan(), spacing)
+
+    @property
+    def all_names(self) -> list[str]:
+        """The names of the landmarks as settings number them: with those that loading left out."""
+        labelled = self.chosen_from or []
+        return labelled if set(self.names) < set(labelled) else self.names  # they may have been renamed since
 
     def per_object(self, name: str) -> Any:
         """An optional column, unless `dataclasses.replace` has since changed the number of objects."""

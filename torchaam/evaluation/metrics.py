@@ -85,6 +85,8 @@ def score(
     truth = data.points.cpu().double()
     predicted = torch.as_tensor(predicted).detach().cpu().double()
     distances = point_distances(predicted, truth)
+    if data.all_names != data.names and (pair := _landmark_pair(normalise, data.all_names)):
+        normalise = normalise if normalise == "me17" else [data.all_names[index] for index in pair]
     relative = 100 * distances / normalising_length(truth, normalise, data.names)[:, None]
     counted = relative[:, ME17] if normalise == "me17" else relative
     pair = _landmark_pair(normalise, data.names)

@@ -154,7 +154,7 @@ def begin(
     """A trainer with no stages yet, the (N, P, 2) completed points, and the (P,) mirror order."""
     data = cutter.data
     is_named = not (isinstance(config.mirror, bool | None) or str(config.mirror) == "auto")
-    order = symmetry.given_order(config.mirror, data.names) if is_named else None
+    order = symmetry.given_order(config.mirror, data.all_names, data.names) if is_named else None
     for name in config.backbones:  # what is missing is named before any image is read
         load_backbone(name)
     points = completed(data.points.float().cpu())

@@ -17,6 +17,7 @@ from torchaam.data.formats.curves import joined_curves, steps_of
 from torchaam.data.formats.lines import distinct_lines, given_lines
 from torchaam.data.formats.record import Format, Record
 from torchaam.data.images import Header, find_images, image_file, list_images, read_header, read_image
+from torchaam.data.loading.choice import kept_landmarks, with_kept_names, with_kept_points
 from torchaam.data.loading.coordinates import labelled_pixels, make_upright
 from torchaam.data.loading.curves import chosen_curves
 from torchaam.data.loading.false_points import blank_flipped_placeholders, check_not_scaled
@@ -40,6 +41,8 @@ def load_dataset(
     images: PathLike | Sequence[PathLike | None] | None = None,
     boxes: PathLike | None = None,
     groups: PathLike | None = None,
+    landmarks: Sequence[int | str] | None = None,
+    drop_landmarks: Sequence[int | str] | None = None,
     lines: Sequence[Sequence[int | str]] | None = None,
     format: str | None = None,
     origin: float | None = None,
@@ -61,6 +64,8 @@ def load_dataset(
             annotations, one folder for all, or a list with a folder or None for each.
         boxes: a CSV of image,left,top,right,bottom.
         groups: a regular expression on the image's path, or a CSV of image,group.
+        landmarks: keep only these, by name or index. They keep their names and their order.
+        drop_landmarks: leave these out. Indices in these two, `lines` and `sliders` count all landmarks.
         lines: pairs of landmarks, by name or index, that pictures join, in place of the annotations' own.
         format: pts, asf, ljson, tps, dlib, coco, deeplabcut, csv, stereomorph, tem, labelme, cvat,
             labelstudio, sleap or ultralytics.
@@ -88,12 +93,16 @@ def load_dataset(
         for source, finder in zip(sources, _finders(sources, images))
     ]
     records, names = with_same_landmarks([record for part in parts for record in part.records], findings)
+    kept = list(range(len(names)))
+    if records and not (landmarks is None and drop_landmarks is None):
+        kept = kept_landmarks(names, landmarks, drop_landmarks)
+        records = with_kept_points(records, kept, findings)
     fitting = set(records)
     records = without_repeats(
         [[r for r in part.records if r in fitting] for part in parts], repeats, findings
     )
     paths = [Path(record.image) for record in records]
-    points = np.array([record.points for record in records]).reshape(len(records), len(names), 2)
+    points = np.array([record.points for record in records]).reshape(len(records), len(kept), 2)
     found_boxes = found_groups = None
     if records and not shapes_only:
         sizes = np.array([headers[record.image].upright for record in records])
@@ -115,7 +124,7 @@ def load_dataset(
     own_curves = joined_curves(dict.fromkeys(record.curves for record in records))
     along = list(map(list, own_curves)) if sliders is None else chosen_curves(sliders, names)
     own_lines = distinct_lines(chain(*dict.fromkeys(record.lines for record in records), steps_of(along)))
-    return Dataset(
+    data = Dataset(
         paths,
         # Shapes in millimetres would lose digits in float32, beside the height that turns their y.
         torch.from_numpy(points).to(torch.float64 if shapes_only else torch.float32),
@@ -132,6 +141,7 @@ def load_dataset(
         hidden=_hidden(records, points),
         curves=along,
     )
+    return data if len(kept) == len(names) else with_kept_names(data, kept)
 
 
 class _Part(NamedTuple):

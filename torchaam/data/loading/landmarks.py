@@ -60,13 +60,13 @@ def with_same_landmarks(records: list[Record], findings: Findings) -> tuple[list
 def _spellings(lists: list[_Names]) -> dict[str, str]:
     """Per name, its first spelling in any letter case. A list that has both "a" and "A" means two."""
     names = [name for own in lists for name in own]
-    if any(len(set(map(_folded, own))) < len(own) for own in lists):
+    if any(len(set(map(folded, own))) < len(own) for own in lists):
         return {name: name for name in names}
     first: dict[str, str] = {}
-    return {name: first.setdefault(_folded(name), name) for name in names}
+    return {name: first.setdefault(folded(name), name) for name in names}
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """An accent may be part of its letter, or a character of its own."""
     return unicodedata.normalize("NFC", name).casefold()
 

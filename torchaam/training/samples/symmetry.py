@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchaam.data.formats.lines import indices_of
 from torchaam.errors import InputError
 from torchaam.model.features import FeatureExtractor
 from torchaam.model.shape import ShapeModel
@@ -28,12 +29,22 @@ def reflection(mean: Tensor, order: Tensor) -> Tensor:  # (P, 2), (P,) -> (2, 2)
     return turn(flip.diag(), pose / pose.norm()).T
 
 
-def given_order(pairs: Any, names: list[str]) -> Tensor:
-    """(P,) from pairs of indices or names, or from a whole order."""
-    index: dict[Any, int] = {name: row for row, name in enumerate(names)} | {
-        row: row for row in range(len(names))
-    }
-    order = list(range(len(names)))
+def given_order(pairs: Any, names: list[str], kept: list[str]) -> Tensor:
+    """(P,) for the `kept` among all `names`, from pairs of indices or names, or from a whole order."""
+    order = _order_of_all(pairs, names)
+    if kept == names:
+        return torch.tensor(order)
+    partners = {name: names[other] for name, other in zip(names, order)}
+    for name in kept:
+        if partners[name] not in kept:
+            raise InputError(
+                f"mirror pairs {name} with {partners[name]}, which is not kept; keep both or neither"
+            )
+    return torch.tensor([kept.index(partners[name]) for name in kept])
+
+
+def _order_of_all(pairs: Any, names: list[str]) -> list[int]:
+    index, order = indices_of(names), list(range(len(names)))
     try:
         pairs = pairs.tolist() if hasattr(pairs, "tolist") else list(pairs)
         if all(isinstance(pair, Sequence) and not isinstance(pair, str) for pair in pairs):
@@ -42,7 +53,7 @@ def given_order(pairs: Any, names: list[str]) -> Tensor:
         else:
             order = [index[item] for item in pairs]
         if len(order) == len(names) and all(order[other] == row for row, other in enumerate(order)):
-            return torch.tensor(order)
+            return order
     except (KeyError, TypeError, ValueError):
         pass
     raise InputError(
