@@ -10,8 +10,8 @@ from torch import Tensor
 from torchaam.evaluation.measurements import Agreement
 from torchaam.evaluation.metrics import Scores, cumulative_curve
 from torchaam.model.confidence import OK
-from torchaam.viz.sheets import Sheet, plain
-from torchaam.viz.style import INK, MUTED, segments
+from torchaam.viz.sheets import Sheet
+from torchaam.viz.style import INK, MUTED, plain, segments
 
 BLUE, GREY, RED, ORANGE = "#2563c9", "#9aa4b2", "#d9412f", "#e69f00"
 _NAMED = 70  # landmarks, at most, on an axis

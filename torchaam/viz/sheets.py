@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from torchaam.viz.panels import Panel, closeup, usual_aspect
-from torchaam.viz.style import DOUBTFUL, GOOD, INK, MUTED, RING, are_unlikely
+from torchaam.viz.style import DOUBTFUL, GOOD, INK, MUTED, RING, are_unlikely, plain
 
 _GAP, _CAPTION = 0.1, 0.42  # inches
 
@@ -81,9 +81,3 @@ def panel_sheet(rows: Sequence[Sequence[Panel]], width: float) -> Sheet:
                 place = left / across, (bottom - drop) / down
                 figure.text(*place, plain(text, int(width * 16)), size=8, color=colour, parse_math=False)
     return figure
-
-
-def plain(text: str, most: int) -> str:
-    """`text` on one line of at most `most` characters. Draw it with parse_math=False."""
-    text = "".join(letter if letter.isprintable() else "?" for letter in text)
-    return text if len(text) <= most else "…" + text[1 - most :]

@@ -49,3 +49,9 @@ def stretched(pixels: np.ndarray, tones: tuple[float, float] | None = None) -> n
 
 def on_host(values: Any) -> np.ndarray:
     return np.asarray(values.detach().cpu().double() if isinstance(values, torch.Tensor) else values, float)
+
+
+def plain(text: str, most: int) -> str:
+    """`text` on one line of at most `most` characters. In matplotlib, draw it with parse_math=False."""
+    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return text if len(text) <= most else "…" + text[1 - most :]

@@ -1,21 +1,30 @@
-"""The plot of a tracked video: the paths on its first frame, and the likelihoods over time."""
+"""The plot of a tracked video: the paths on its first frame, and the likelihoods over time.
+
+It is drawn with Pillow: importing and laying out a matplotlib figure takes as long as tracking 500 frames.
+"""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+import matplotlib
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from PIL import Image, ImageDraw, ImageFont
 
-from torchaam.viz.sheets import Sheet, plain
-from torchaam.viz.style import INK, MUTED, identity_colour, stretched
+from torchaam.viz.style import INK, MUTED, identity_colour, plain, stretched
 
-_WIDTH, _MAP_HEIGHT = 11.0, 5.5  # inches
-_ROW, _TALLEST = 0.17, 7.0  # inches for a row of likelihoods, and for all
+# Lengths are in pixels of the plot.
+_WIDTH, _MAP_HEIGHT = 1100, 570
+_ROW, _LOWEST, _TALLEST = 17, 90, 700  # for a row of likelihoods, and for all
+_MARGIN, _TICK, _DOT = 50, 4, 5
 _NAMED = 40  # rows at most that get a label each
-_COLUMNS = 900  # of likelihoods, about one to a pixel
 _BACKGROUND = 1200  # pixels at most along its longer side
-_SHADES = colormaps["viridis"].with_extremes(bad="#eceff3")
+_FINE = 2  # paths are drawn so many times too large and then shrunk, which smooths them
+_SHADES = matplotlib.colormaps["viridis"].with_extremes(bad="#eceff3")
+_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")  # Pillow's own has few letters
+
+Ticks = list[tuple[float, str]]  # each with its share of the way along the axis
 
 
 class Trace(NamedTuple):
@@ -27,75 +36,104 @@ class Trace(NamedTuple):
     likelihood: np.ndarray  # (S, P)
 
 
-def track_sheet(
+def track_plot(
     background: np.ndarray,  # (H, W)
     times: np.ndarray,  # (T,) seconds
     traces: Mapping[int, Trace],
     names: Sequence[str],
-) -> Sheet:
+) -> Image.Image:
     """Likelihoods have a row for each landmark of each track, or for each track where those are too many."""
     is_detailed = len(traces) == 1 or len(traces) * len(names) <= _NAMED
-    rows = max(1, len(traces) * (len(names) if is_detailed else 1))
-    heights = [_MAP_HEIGHT, min(max(_ROW * rows, 0.9), _TALLEST)]
-    figure = Sheet(figsize=(_WIDTH, sum(heights) + 1.4), dpi=100, layout="constrained")
-    above, below = figure.subplots(2, height_ratios=heights)
-    _draw_paths(above, background, traces)
-    _draw_likelihoods(below, times, traces, names if is_detailed else None)
-    for axes in above, below:
-        axes.tick_params(colors=MUTED, labelsize=8)
-        axes.spines[:].set_visible(False)
-    return figure
+    labels = [f"track {track}" for track in traces]
+    if is_detailed:
+        labels = [f"{track}: {name}" if len(traces) > 1 else name for track in traces for name in names]
+    paths, height = _paths(background, traces), min(max(_ROW * len(labels), _LOWEST), _TALLEST)
+    page = _Page(paths.height + height + 3 * _MARGIN)
+    ticks = (_ticks(-0.5, side - 0.5, integer=True) for side in background.shape[::-1])
+    title = "Paths where the fit is ok, each from its dot (pixels)"
+    page.panel(paths, (_WIDTH - paths.width) // 2, 2 * _MARGIN // 3, title, *ticks)
 
-
-def _draw_paths(axes: Axes, background: np.ndarray, traces: Mapping[int, Trace]) -> None:
-    height, width = background.shape
-    step = -(-max(height, width) // _BACKGROUND)
-    pixels = stretched(background[::step, ::step])
-    extent = (-0.5, width - 0.5, height - 0.5, -0.5)
-    axes.imshow(pixels, cmap="gray", vmin=0, vmax=255, alpha=0.45, extent=extent)
-    for track, trace in traces.items():
-        at, centres, colour = trace.at[trace.ok], trace.centres[trace.ok], identity_colour(track)
-        if not len(at):
-            continue
-        # A path is drawn only where it was seen.
-        axes.plot(*np.insert(centres, np.flatnonzero(np.diff(at) > 1) + 1, np.nan, 0).T, color=colour, lw=1.2)
-        axes.plot(*centres[0], "o", color=colour, mec=INK, ms=7, zorder=3)
-        if 1 < len(traces) <= _NAMED:
-            axes.annotate(str(track), tuple(centres[0]), (6, 5), textcoords="offset points", color=INK)
-    axes.set(xlim=extent[:2], ylim=extent[2:])
-    axes.set_title("Paths where the fit is ok, each from its dot (pixels)", color=INK, fontsize=10)
-
-
-def _draw_likelihoods(
-    axes: Axes, times: np.ndarray, traces: Mapping[int, Trace], names: Sequence[str] | None
-) -> None:
-    """Without `names`, each track's row is the mean over its landmarks."""
-    columns, each = min(len(times), _COLUMNS), len(names) if names else 1
-    sums, counts = np.zeros((2, max(1, len(traces)), columns, each))
-    for row, trace in enumerate(traces.values()):
-        places = trace.at * columns // len(times)
-        np.add.at(sums[row], places, trace.likelihood if names else trace.likelihood.mean(1, keepdims=True))
-        np.add.at(counts[row], places, 1)
-    means = (sums / np.where(counts, counts, np.nan)).swapaxes(1, 2).reshape(-1, columns)
-    end = times[-1] + (np.diff(times[-2:]).sum() or 1.0)
-    edges = np.append(times[-(-np.arange(columns) * len(times) // columns)], end)
-    mesh = axes.pcolormesh(edges, np.arange(len(means) + 1), means, cmap=_SHADES, vmin=0, vmax=1)
-    labels = [
-        f"{track}: {name}" if name and len(traces) > 1 else name or f"track {track}"
-        for track in traces
-        for name in names or [""]
-    ]
     step = max(1, -(-len(labels) // _NAMED))
-    axes.set_yticks(
-        np.arange(0, len(labels), step) + 0.5,
-        [plain(label, 30) for label in labels[::step]],
-        parse_math=False,
-    )
-    if names:
-        axes.hlines(each * np.arange(1, len(traces)), edges[0], end, color="white", lw=2)
-    axes.invert_yaxis()
-    axes.set_xlabel("Time (s)", color=MUTED, fontsize=9)
-    what = "Likelihood of each landmark" if names else "Mean likelihood of the landmarks"
-    axes.set_title(f"{what}; grey where the object is not in the picture", color=INK, fontsize=10)
-    bar = axes.figure.colorbar(mesh, ax=axes, fraction=0.015, pad=0.01, ticks=[0, 0.5, 1])
-    bar.ax.tick_params(colors=MUTED, labelsize=8)
+    rows = [((row + 0.5) / len(labels), plain(labels[row], 30)) for row in range(0, len(labels), step)]
+    left = _MARGIN // 2 + round(max((page.font.getlength(label) for _, label in rows), default=0))
+    top, width = paths.height + 2 * _MARGIN, _WIDTH - left - 3 * _MARGIN // 2
+    times = np.maximum.accumulate(times)  # a file may hold two recordings, whose times start again
+    edges = np.append(times, times[-1] + (np.diff(times[-2:]).sum() or 1.0))
+    shades = _shaded(_likelihoods(edges, traces, len(names) if is_detailed else 1, width), width, height)
+    for row in range(1, len(traces) if is_detailed else 0):
+        between = row * height // len(traces)
+        shades.paste("white", (0, between - 1, width, between + 1))
+    what = "Likelihood of each landmark" if is_detailed else "Mean likelihood of the landmarks"
+    title = f"{what}; grey where the object is not in the picture"
+    page.panel(shades, left, top, title, _ticks(edges[0], edges[-1]), rows)
+    page.write((left + width / 2, top + height + 2 * _MARGIN / 3), "Time (s)", "mm")
+    scale = _shaded(np.linspace(1, 0, height)[:, None], 12, height)
+    page.panel(scale, _WIDTH - _MARGIN // 2, top, "", [], [(0, "1"), (0.5, "0.5"), (1, "0")])
+    return page.image
+
+
+class _Page:
+    def __init__(self, height: int) -> None:
+        self.image = Image.new("RGB", (_WIDTH, height), "white")
+        self.font, self._pen = ImageFont.truetype(_FONT, 11), ImageDraw.Draw(self.image)
+
+    def write(self, place: tuple[float, float], text: str, anchor: str) -> None:
+        self._pen.text(place, text, MUTED, self.font, anchor)
+
+    def panel(self, picture: Image.Image, left: int, top: int, title: str, xs: Ticks, ys: Ticks) -> None:
+        self.image.paste(picture, (left, top))
+        self._pen.text((left + picture.width / 2, top - 6), title, INK, ImageFont.truetype(_FONT, 14), "md")
+        for share, label in xs:
+            x, y = left + share * picture.width, top + picture.height
+            self._pen.line((x, y, x, y + _TICK), MUTED)
+            self.write((x, y + 2 * _TICK), label, "ma")
+        for share, label in ys:
+            y = top + share * (picture.height - 1)
+            self._pen.line((left - _TICK, y, left - 1, y), MUTED)
+            self.write((left - 2 * _TICK, y), label, "rm")
+
+
+def _ticks(low: float, high: float, integer: bool = False) -> Ticks:
+    """At round numbers."""
+    values = MaxNLocator(9, steps=[1, 2, 5, 10], integer=integer).tick_values(low, high)
+    return [((value - low) / (high - low), f"{value:g}") for value in values if low <= value <= high]
+
+
+def _paths(background: np.ndarray, traces: Mapping[int, Trace]) -> Image.Image:
+    sides, step = np.array(background.shape[::-1]), -(-max(background.shape) // _BACKGROUND)
+    size = _FINE * np.ceil(sides * min((_WIDTH - 2 * _MARGIN, _MAP_HEIGHT) / sides)).astype(int)
+    pale = Image.fromarray(stretched(background[::step, ::step])).point(lambda grey: 140 + 0.45 * grey)
+    picture = pale.resize(size.tolist(), Image.Resampling.BILINEAR).convert("RGB")
+    pen, starts = ImageDraw.Draw(picture), {}
+    for track, trace in traces.items():
+        at, centres = trace.at[trace.ok], (trace.centres[trace.ok] + 0.5) * size / sides
+        if len(at):
+            starts[track] = centres[0].tolist()
+            for seen in np.split(centres, np.flatnonzero(np.diff(at) > 1) + 1):
+                pen.line(seen.ravel().tolist(), identity_colour(track), 3)
+    font = ImageFont.truetype(_FONT, 14 * _FINE)
+    for track, (x, y) in starts.items():
+        pen.circle((x, y), _DOT * _FINE, identity_colour(track), INK, _FINE)
+        if 1 < len(traces) <= _NAMED:
+            pen.text((x + _DOT * _FINE, y - _DOT * _FINE), str(track), INK, font, "ld")
+    return picture.reduce(_FINE)
+
+
+def _likelihoods(edges: np.ndarray, traces: Mapping[int, Trace], each: int, width: int) -> np.ndarray:
+    """(rows, `width`) means, from the (T + 1,) times between which the frames lie. NaN is for no row.
+
+    Each track has `each` rows: one per landmark, or one for their mean.
+    """
+    firsts = edges.searchsorted(np.linspace(edges[0], edges[-1], width, endpoint=False), "right") - 1
+    means = np.full((max(1, len(traces)), each, width), np.nan)
+    for own, trace in zip(means, traces.values()):
+        values, is_there = np.zeros((len(edges) - 1, each)), np.zeros(len(edges) - 1)
+        values[trace.at] = trace.likelihood if each > 1 else trace.likelihood.mean(1, keepdims=True)
+        is_there[trace.at] = 1
+        counts = np.add.reduceat(is_there, firsts)  # a column has its first frame, even if it shares that
+        np.divide(np.add.reduceat(values, firsts).T, counts, own, where=counts > 0)
+    return means.reshape(-1, width)
+
+
+def _shaded(values: np.ndarray, width: int, height: int) -> Image.Image:  # (rows, columns), 0 to 1 or NaN
+    return Image.fromarray(_SHADES(values, bytes=True)[..., :3]).resize((width, height), Image.Resampling.BOX)

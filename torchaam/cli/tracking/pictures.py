@@ -43,7 +43,7 @@ def write_film(
 
 def write_plot(path: Path, frames: Iterable[FrameRecord], table: Table, count: int, names: list[str]) -> None:
     """Of `count` frames, of which one must be readable: the first such is the plot's background."""
-    from torchaam.viz.tracks import Trace, track_sheet  # matplotlib is slow to import
+    from torchaam.viz.tracks import Trace, track_plot  # its colours and font take 0.1 s to import
 
     step, background = -(-count // _PLOTTED), None
     times: list[float] = []
@@ -63,4 +63,4 @@ def write_plot(path: Path, frames: Iterable[FrameRecord], table: Table, count: i
         values = np.stack(samples[track])
         traces[track] = Trace(values[:, 0].astype(int), values[:, 1] > 0, values[:, 2:4], values[:, 4:])
     assert background is not None
-    path.write_bytes(track_sheet(background, np.array(times), traces, names).png())
+    track_plot(background, np.array(times), traces, names).save(path, "png", compress_level=1)

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from torchaam.evaluation.plots import BLUE, GREY, RED, chart
 from torchaam.evaluation.procrustes.result import Procrustes
-from torchaam.viz.sheets import Sheet, plain
-from torchaam.viz.style import INK, MUTED, identity_colour, segments
+from torchaam.viz.sheets import Sheet
+from torchaam.viz.style import INK, MUTED, identity_colour, plain, segments
 
 # The palette's colours in an order that is clear on white, which its yellow is not.
 COLOURS = [identity_colour(index) for index in (5, 1, 2, 3, 0, 6)]

@@ -11,8 +11,8 @@ from torch import Tensor
 from torchaam.evaluation.plots import BLUE, GREY
 from torchaam.evaluation.procrustes.result import Procrustes
 from torchaam.evaluation.procrustes.splines import Spline
-from torchaam.viz.sheets import Sheet, plain
-from torchaam.viz.style import INK, segments
+from torchaam.viz.sheets import Sheet
+from torchaam.viz.style import INK, plain, segments
 
 _CELLS = 20  # along the mean's longer side
 _PIECES = 4  # straight pieces per side of a cell
