@@ -66,7 +66,7 @@ def test_track_measures_the_filled_points_also_when_resumed(track, test_faces, m
     assert_measured(rows, 1, "px")
     errors = column(rows, "eyes_px_expected_error")
     assert errors[2] > 3 * errors[1] > 0
-    interrupt(monkeypatch, torchaam.Tracker, "update", 4)
+    interrupt(monkeypatch, torchaam.Tracker, "advance", 4)
     assert track("video=frames") == 130 and track("video=frames", "resume=true", "mm_per_pixel=2") == 2
     assert track("video=frames", "resume=true") == 3 and contents_of("out") == contents_of("whole")
 

@@ -111,12 +111,12 @@ def test_a_resumed_run_is_an_unbroken_one(track, pixels, test_faces, video, over
     status, summary = track(*given, "out=whole"), capsys.readouterr().out
     for call in (1 if video == "frames" else 2, 4, 3):  # an unreadable frame is not tracked
         with monkeypatch.context() as patch:
-            interrupt(patch, torchaam.Tracker, "update", call)
+            interrupt(patch, torchaam.Tracker, "advance", call)
             assert track(*given, "out=cut", "resume=true") == 130
     assert [name for name in files_in("cut") if name[0] != "."] == ["predictions.partial.csv"]
     assert track(*given, "out=cut", "resume=true", "smoothing=1") == 2
     assert "smoothing=2 (now 1)" in capsys.readouterr().err
-    calls = interrupt(monkeypatch, torchaam.Tracker, "update", None)
+    calls = interrupt(monkeypatch, torchaam.Tracker, "advance", None)
     assert track(*given, "out=cut", "resume=true") == status
     assert len(calls) == 6 and contents_of("cut") == contents_of("whole")
     assert capsys.readouterr().out.endswith(summary.replace("whole", "cut"))
@@ -124,7 +124,7 @@ def test_a_resumed_run_is_an_unbroken_one(track, pixels, test_faces, video, over
 
 def test_another_video_of_the_same_name_is_not_resumed(track, pixels, monkeypatch, capsys):
     write_avi("clip.avi", pixels)
-    interrupt(monkeypatch, torchaam.Tracker, "update", 3)
+    interrupt(monkeypatch, torchaam.Tracker, "advance", 3)
     assert track("video=clip.avi", "out=a") == 130
     write_avi("clip.avi", pixels[::-1])
     assert track("video=clip.avi", "out=a", "resume=true") == 2

@@ -47,7 +47,9 @@ def errors_of(rows, test_faces):
 
 
 def test_a_short_gap_is_filled_and_marked_and_a_longer_one_is_not(track, test_faces, capsys):
-    assert track("fill=3", instances=2) == 0 and "Filled 6 rows" in capsys.readouterr().out
+    assert track("fill=3", instances=2) == 0
+    said = capsys.readouterr().out
+    assert "Filled 6 rows" in said and "in 7 of 10 frames" in said and "frames 4.png to 6.png\n" in said
     rows = rows_of("out")
     assert [(row["frame"], row["track"]) for row in rows] == [(str(n), t) for n in range(COUNT) for t in "01"]
     for row in rows:
@@ -141,7 +143,7 @@ def test_the_plot_is_not_left_among_the_frames(track, frames, capsys):
 def test_a_resumed_run_of_several_is_an_unbroken_one(track, monkeypatch):
     assert track("format=deeplabcut", "out=whole", instances="all") == 0
     with monkeypatch.context() as patch:
-        interrupt(patch, torchaam.Tracker, "update", HIDDEN[1] + 1)
+        interrupt(patch, torchaam.Tracker, "advance", HIDDEN[1] + 1)
         assert track("format=deeplabcut", instances="all") == 130
     assert track("format=deeplabcut", "resume=true", instances="all") == 0
     assert contents_of("out") == contents_of("whole")
@@ -173,9 +175,9 @@ def test_a_folder_of_videos_goes_on_past_a_bad_one(track, videos, test_faces, ca
 def test_a_glob_of_videos_is_resumed_where_it_stopped(track, videos, monkeypatch, capsys):
     given = "video=videos/**/*.mp4", "box=null"
     with monkeypatch.context() as patch:
-        interrupt(patch, torchaam.Tracker, "update", 4)
+        interrupt(patch, torchaam.Tracker, "advance", 4)
         assert track(*given) == 130 and "resume=true out=out\n" in capsys.readouterr().err
-    calls = interrupt(monkeypatch, torchaam.Tracker, "update", None)
+    calls = interrupt(monkeypatch, torchaam.Tracker, "advance", None)
     assert track(*given, "resume=true") == 0 and len(calls) == 1
     assert files_in("out") == ["a/predictions.csv", "day 2/b/predictions.csv"]
     assert track("video=videos", "out=boxed") == 2 and "one video" in capsys.readouterr().err

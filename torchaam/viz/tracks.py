@@ -88,9 +88,9 @@ class _Page:
             self._pen.line((x, y, x, y + _TICK), MUTED)
             self.write((x, y + 2 * _TICK), label, "ma")
         for share, label in ys:
-            y = top + share * (picture.height - 1)
-            self._pen.line((left - _TICK, y, left - 1, y), MUTED)
-            self.write((left - 2 * _TICK, y), label, "rm")
+            level = top + share * (picture.height - 1)
+            self._pen.line((left - _TICK, level, left - 1, level), MUTED)
+            self.write((left - 2 * _TICK, level), label, "rm")
 
 
 def _ticks(low: float, high: float, integer: bool = False) -> Ticks:

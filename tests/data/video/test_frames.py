@@ -17,6 +17,7 @@ from torchaam.data.video import (
     read_frames,
     video_encoder,
 )
+from torchaam.data.video.frames import some_frames
 from torchaam.errors import InputError
 
 av = pytest.importorskip("av")
@@ -172,6 +173,10 @@ def test_a_grey_frame_is_decoded_to_the_values_that_it_has_in_rgb(tmp_path, form
     assert [each.ndim for each in quick] == {"gray": [2, 2, 2], "yuv420p10le": [3, 3, 3]}.get(form, [2, 3, 2])
     for found, rgb in zip(quick, plain, strict=True):
         assert (np.atleast_3d(found) == rgb).all()
+    with av.open(tmp_path / "a.mkv") as container:
+        assert np.array_equal(
+            plain, [np.rot90(each.to_ndarray(format="rgb24")) for each in container.decode()]
+        )
 
 
 def test_a_folder_is_decoded_in_order_past_a_bad_file(tmp_path):
@@ -199,6 +204,12 @@ def test_decoding_ahead_gives_the_same_frames_and_errors_and_leaves_no_thread(tm
     with pytest.raises(InputError, match="cannot read"):
         next(read_frames(tmp_path / "a.mp4"))
     assert threading.active_count() == threads
+
+
+def test_frames_are_named_in_runs_and_the_rest_are_counted():
+    names = {number: f"f{number}" for number in (3, 4, 5, 9, 11, 12, 20)}
+    assert some_frames(names, 2) == "f3 to f5, f9 and 3 more"
+    assert some_frames(names) == "f3 to f5, f9, f11 to f12, f20" and some_frames({}) == ""
 
 
 def test_a_frame_too_small_to_fit_is_named(tmp_path):

@@ -14,7 +14,7 @@ from torchaam.cli.results.measuring import Measuring, measurements_of
 from torchaam.cli.results.predictions import COLUMNS, PREDICTIONS, SOME_FAILED
 from torchaam.cli.results.resuming import ResumableRun, check_has_out, check_results, prediction_folder
 from torchaam.cli.settings import Settings, check_number, check_word
-from torchaam.cli.tracking.job import FILM, PLOT, Job, further_results
+from torchaam.cli.tracking.job import FILM, LISTED, PLOT, Job, further_results
 from torchaam.data.paths import relative_names, some
 from torchaam.data.scales import dicom_spacings, spacings
 from torchaam.data.video import frame_files
@@ -23,10 +23,10 @@ from torchaam.data.video.pyav import import_av
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
 from torchaam.inference.tracker import SMOOTHING, Tracker
+from torchaam.ops.threads import without_spinning
 
-_LISTED = 10  # frames that the closing message names
 
-
+@without_spinning()  # after a scan, torch's threads would keep a core from decoding
 def run(settings: Settings) -> int:
     check_word("format", settings.format, ["csv", "deeplabcut"])
     check_word("columns", settings.columns, COLUMNS)
@@ -87,7 +87,7 @@ def _track_each(settings: Settings, tracker: Tracker, videos: dict[Path, Measuri
         raise InputError(f"none of the videos of {settings.video} could be tracked")
     say(f"Tracked {len(videos) - len(failed)} of {len(videos)} videos: {folder}")
     if failed:
-        say(f"Could not track {some(failed, _LISTED)}")
+        say(f"Could not track {some(failed, LISTED)}")
     return SOME_FAILED if failed else status
 
 
@@ -113,13 +113,14 @@ def _track(settings: Settings, tracker: Tracker, measuring: Measuring) -> int:
 
 
 def _say_summary(summary: dict[str, Any], instances: int | str, folder: Path) -> None:
-    lost, unread, count, tracks = (summary[key] for key in ("lost", "unread", "frames", "tracks"))
+    followed, count, tracks = (summary[key] for key in ("followed", "frames", "tracks"))
     what = "the object" if instances == 1 else f"{len(tracks)} track{'s' * (len(tracks) != 1)}"
-    say(f"Followed {what} in {count - len(lost) - len(unread)} of {count} frames: {folder / PREDICTIONS}")
+    say(f"Followed {what} in {followed} of {count} frames: {folder / PREDICTIONS}")
     if isinstance(instances, int) and len(tracks) > instances:
         say(f"Over {instances} tracks: an object that returns gets a new one if it is in doubt who it is")
     if summary["filled"]:
         say(f"Filled {summary['filled']} rows from the frames on both sides")
-    for what, names in (("No fit is ok in the frames", lost), ("Could not read", unread)):
-        if names:
-            say(f"{what} {some(names, _LISTED)}")
+    if summary["lost"]:
+        say(f"No fit is ok in the frames {summary['lost']}")
+    if summary["unread"]:
+        say(f"Could not read the frames {summary['unread']}")

@@ -21,11 +21,13 @@ from torchaam.data.formats import FORMATS
 from torchaam.data.formats.text import write_text
 from torchaam.data.paths import common_folder, relative_names
 from torchaam.data.video import FrameRecord, all_frames, decoded_frames, frame_count, frame_files, frame_rate
+from torchaam.data.video.frames import some_frames
 from torchaam.data.writing import image_folder
 from torchaam.data.writing.deeplabcut import table_lines
 from torchaam.inference.tracker import Tracker
 
 FILM, PLOT, DEEPLABCUT = "overlay.mp4", "tracks.png", "predictions.deeplabcut.csv"
+LISTED = 10  # videos, or runs of frames, that the closing message names
 _SAMPLE = 2**20  # bytes at each end of a video, which tell it from another of the same size
 
 Progress = Callable[[str, int, int | None], None]
@@ -89,23 +91,26 @@ class Job:
 
     def _write_table(self, results: ResumableRun) -> dict[str, Any]:
         """The journal's rows with their gaps filled, as predictions.csv in the work folder, and a summary."""
-        tracks, seen, doubtful, unread, count = set(), set(), {}, [], 0
+        tracks, seen, doubtful, unread, count = set(), set(), {}, {}, 0
         with results.open_rows() as lines, _opened(results.work / PREDICTIONS, "w") as file:
             table, measured = Table(lines, len(self.aam.names)), self._measured if self.measuring else None
             for row in written(filled(table.rows(), self.settings.fill), table, file, measured):
                 tracks.add(row.track)
                 count += row[FILLED] == "1"
                 if row.is_unread:
-                    unread.append(row["image"])
+                    unread[row.frame] = row["image"]
                 elif row.ok:
                     seen.add(row.frame)
                 else:
                     doubtful[row.frame] = row["image"]
+        lost = {frame: name for frame, name in doubtful.items() if frame not in seen}
         return {
             "frames": results.journal.done,
             "tracks": sorted(track for track in tracks if track is not None),
-            "lost": [name for frame, name in doubtful.items() if frame not in seen],
-            "unread": unread,
+            "followed": len(seen),
+            "has_pictures": bool(seen or lost),
+            "lost": some_frames(lost, LISTED),
+            "unread": some_frames(unread, LISTED),
             "filled": count,
         }
 
@@ -116,8 +121,8 @@ class Job:
 
     def _write_further(self, work: Path, summary: dict[str, Any], progress: Progress) -> list[str]:
         """Returns the names of the files."""
-        aam, has_pictures = self.aam, len(summary["unread"]) < summary["frames"]
-        names = [name for name in self.further if has_pictures or name == DEEPLABCUT]
+        aam = self.aam
+        names = [name for name in self.further if summary["has_pictures"] or name == DEEPLABCUT]
         for name in names:
             with _opened(work / PREDICTIONS) as lines:
                 table, frames = Table(lines, len(aam.names)), self._frames(progress, f"drawing {name}")

@@ -4,7 +4,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from torchaam.cli.fitting import NOTHING, Rows, blank_rows, fit_rows, merged
+import numpy as np
+import torch
+
+from torchaam.cli.fitting import NOTHING
 from torchaam.cli.results.journal import Step
 from torchaam.cli.results.predictions import LIKELIHOOD, csv_text, quality_columns
 from torchaam.cli.tracking.table import FILLED, TRACK
@@ -17,14 +20,18 @@ _LONGEST = 0.25  # seconds of work in a step, which an interruption loses
 _SINGLE = 8  # first frames, which are a step each, so that a run keeps rows from its very start
 
 
-class _Tracked(NamedTuple):
-    """One frame, without its pixels."""
+class _Row(NamedTuple):
+    """One object in one frame, without the frame's pixels."""
 
     number: int
     name: str
     time: float
-    rows: Rows
-    tracks: Sequence[int | None]  # of the rows
+    track: int | None
+    problem: str
+    points: np.ndarray  # (P, 2)
+    confidence: float
+    expected_error: np.ndarray  # (P,)
+    likelihood: np.ndarray  # (P,)
 
 
 class Stepper:
@@ -41,32 +48,37 @@ class Stepper:
             self._start = state["start"]
         waiting, due = [], time.monotonic() + _LONGEST
         for frame in frames:
-            waiting.append(self._tracked(frame))
+            waiting += self._rows(frame)
             if frame.number < _SINGLE or time.monotonic() > due:
                 yield self._step(waiting)
                 waiting, due = [], time.monotonic() + _LONGEST
         if waiting:
             yield self._step(waiting)
 
-    def _tracked(self, frame: FrameRecord) -> _Tracked:
-        tracker, (number, name, seconds, image, problem) = self._tracker, frame
-        if problem:
+    def _rows(self, frame: FrameRecord) -> list[_Row]:
+        """At least one, which is blank if there is no object."""
+        tracker, labels = self._tracker, (frame.number, frame.name, frame.time)
+        if frame.problem:
             tracker.skip()
         else:
-            fit, self._start = tracker.update(image, **self._start), {}
-            if len(fit):
-                return _Tracked(number, name, seconds, fit_rows([number] * len(fit), fit), fit.track.tolist())
-        rows = blank_rows(tracker.aam, [number], problem or NOTHING)
-        return _Tracked(number, name, seconds, rows, [0 if tracker.instances == 1 else None])
+            found, self._start = tracker.advance(frame.image, **self._start), {}
+            if found:
+                return [
+                    _Row(*labels, track, "", own.points, own.confidence, own.expected_error, own.likelihood)
+                    for track, own in found.items()
+                ]
+        track, count = 0 if tracker.instances == 1 else None, len(tracker.aam.names)
+        unknown = np.full((count, 2), np.nan)
+        return [_Row(*labels, track, frame.problem or NOTHING, unknown, 0.0, unknown[:, 0], np.zeros(count))]
 
-    def _step(self, frames: list[_Tracked]) -> Step:
-        rows = merged([frame.rows for frame in frames])
-        labels = [(frame.number, frame.name, frame.time, track) for frame in frames for track in frame.tracks]
-        numbers, names, times, tracks = zip(*labels)
-        quality = quality_columns(rows.confidence, rows.expected_error)
-        columns = {"frame": numbers, "time": times, **quality, "problem": rows.problems}
-        last = {LIKELIHOOD: rows.likelihood, TRACK: tracks, FILLED: [0] * len(tracks)}
+    def _step(self, rows: list[_Row]) -> Step:
+        numbers, names, times, tracks, problems, *values = zip(*rows)
+        points, confidence, error, likelihood = (
+            torch.from_numpy(np.array(own, np.float32)) for own in values
+        )
+        columns = {"frame": numbers, "time": times, **quality_columns(confidence, error), "problem": problems}
+        last = {LIKELIHOOD: likelihood, TRACK: tracks, FILLED: [0] * len(tracks)}
         last[OBJECT_COLUMN] = [(track or 0) + 1 for track in tracks]
-        text = csv_text(names, rows.points, columns, self._folder, last, self._titles)
+        text = csv_text(names, points, columns, self._folder, last, self._titles)
         state = {"tracker": self._tracker.state_dict(), "start": self._start}
         return Step(*text, numbers[-1] + 1, state=state)

@@ -29,9 +29,12 @@ class Converter:
         width = round(frame.width * self._aspect)
         if not 2 <= width <= MAX_PIXELS // frame.height:  # the aspect is nonsense
             width = frame.width
-        if self._grey_as_grey and width == frame.width and _is_grey(frame):
+        # FFmpeg has no quick way to RGB from chroma at full size. Three copies of the grey take half as long.
+        is_grey_quicker = self._grey_as_grey or frame.format.name.endswith("444p")
+        if is_grey_quicker and width == frame.width and _is_grey(frame):
             luma = frame.planes[0]
             pixels = _values(luma, bytearray(luma).translate(self._tones_of(frame)))
+            pixels = pixels if self._grey_as_grey else np.stack([pixels] * 3, 2)
         else:
             is_deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
             pixels = self._converted(frame, width, "gray16le" if is_deep else "rgb24")

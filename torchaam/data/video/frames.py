@@ -2,9 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from torchaam.data.images import find_images, image_file, page_interval, read_image
 from torchaam.data.images.finding import is_image_file
-from torchaam.data.paths import PathLike, relative_names, some, suffix_of
+from torchaam.data.paths import PathLike, relative_names, suffix_of
 from torchaam.data.video.conversion import Converter
 from torchaam.data.video.demuxing import demuxer_of
 from torchaam.data.video.encoding import CODECS
@@ -20,7 +19,9 @@ from torchaam.data.video.pyav import USUAL_RATE, stream_rate, thread_count, vide
 from torchaam.data.video.timeline import timeline
 from torchaam.errors import InputError
 
-_AHEAD = 4  # frames; they bridge a slow key frame, and at 4K they take 100 MB
+# Frames that are decoded ahead: enough to keep the decoder busy while a tracker searches for a tenth of a
+# second, as far as so many bytes allow. The least number bridges a slow key frame.
+_LEAST_AHEAD, _MOST_AHEAD, _BYTES_AHEAD = 4, 128, 50_000_000
 
 
 class Frame(NamedTuple):
@@ -39,14 +40,14 @@ class FrameRecord(NamedTuple):
 
 def read_frames(path: PathLike, square_pixels: bool = True) -> Iterator[Frame]:
     """The good frames, one at a time. If any were damaged or missing, an `InputError` then names them."""
-    bad: dict[str, list[int]] = {}
+    bad: dict[str, dict[int, str]] = {}
     for record in all_frames(path, square_pixels=square_pixels):
         if record.image is None:
-            bad.setdefault(record.problem, []).append(record.number)
+            bad.setdefault(record.problem, {})[record.number] = str(record.number)
         else:
             yield Frame(record.name, record.time, record.image)
     if bad:
-        reasons = "; ".join(f"{some(_runs(numbers))}: {problem}" for problem, numbers in bad.items())
+        reasons = "; ".join(f"{some_frames(names)}: {problem}" for problem, names in bad.items())
         count = sum(map(len, bad.values()))
         raise InputError(f"{path}: {count} of {record.number + 1} frames could not be read ({reasons})")
 
@@ -92,6 +93,17 @@ def frame_count(path: PathLike) -> int | None:
 def frame_files(path: PathLike) -> list[Path]:
     """The images of a folder or the pages of a stack. A video's frames have no paths."""
     return [] if _is_video(path) else _images(path, quiet=True)
+
+
+def some_frames(names: Mapping[int, str], limit: int = 5) -> str:
+    """For a message, from frames' names by their rising numbers: "3 to 5, 9 and 20 more" has two runs."""
+    firsts = [number for number in names if number - 1 not in names]
+    runs = list(zip(firsts, (number for number in names if number + 1 not in names)))
+    shown = (
+        f"{names[first]} to {names[last]}" if last > first else names[first] for first, last in runs[:limit]
+    )
+    rest = sum(last + 1 - first for first, last in runs[limit:])
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")
 
 
 def _is_file(path: PathLike) -> bool:
@@ -149,16 +161,14 @@ def _ahead(records: Generator[FrameRecord, None, None]) -> Iterator[FrameRecord]
     if thread_count() == 1:
         yield from records
         return
-    with closing(records), ThreadPoolExecutor(1) as thread:
-        coming = deque(thread.submit(next, records, None) for _ in range(_AHEAD))
+    thread = ThreadPoolExecutor(1)
+    try:
+        coming = deque([thread.submit(next, records, None)])
         while (record := coming.popleft().result()) is not None:
-            coming.append(thread.submit(next, records, None))
+            room = _BYTES_AHEAD // getattr(record.image, "nbytes", _BYTES_AHEAD)
+            while len(coming) < min(max(room, _LEAST_AHEAD), _MOST_AHEAD):
+                coming.append(thread.submit(next, records, None))
             yield record
-
-
-def _runs(numbers: list[int]) -> list[str]:
-    """[3, 4, 5, 9] as ["3 to 5", "9"]."""
-    known = set(numbers)
-    firsts = [number for number in numbers if number - 1 not in known]
-    lasts = [number for number in numbers if number + 1 not in known]
-    return [f"{first} to {last}" if last > first else str(first) for first, last in zip(firsts, lasts)]
+    finally:
+        thread.shutdown(cancel_futures=True)
+        records.close()

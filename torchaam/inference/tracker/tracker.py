@@ -85,6 +85,12 @@ class Tracker:
             pinned: landmarks to hold in this frame, as for `AAM.fit`. Indices or a mask without `points`
                 hold them where they last were.
         """
+        return tracked_fit(self.aam, self.advance(frame, points, box, pinned), frame)
+
+    def advance(
+        self, frame: Any, points: Any = None, box: Any = None, pinned: Any = None
+    ) -> dict[int, Sighting]:
+        """`update` without its tensors: each object's arrays, by its number."""
         colours = to_pixels(frame, colour=True)
         view = View(self._memory.time + 1, colours, self.aam.for_small_calls(), self._body)
         told = self._told(view, points, box, pinned)
@@ -94,7 +100,7 @@ class Tracker:
         rows = self._step(view, told)
         if self._limit == 1 and self._was_mistaken():
             self.reset()
-        return tracked_fit(self.aam, rows, frame)
+        return rows
 
     def _told(self, view: View, points: Any, box: Any, pinned: Any) -> list[Sighting]:
         """The fits from what the user gives."""
