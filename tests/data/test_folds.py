@@ -29,6 +29,7 @@ def test_folds_are_runs_of_whole_images_or_groups(files):
     grouped = Dataset.from_arrays(files, POINTS, groups="ab" * 6)
     assert assign_folds(grouped, 2).tolist() == [0, 1] * 6 and count_units(grouped) == 2
     assert assign_folds(grouped, 3).tolist() == [0] * 4 + [1] * 4 + [2] * 4
+    assert assign_folds(grouped, 3, or_fewer=True).tolist() == [0, 1] * 6
 
 
 @pytest.mark.parametrize("copy", [shutil.copy, os.symlink, os.link])

@@ -2,12 +2,14 @@ import json
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from torchaam.data.dataset import Dataset
 from torchaam.errors import InputError
 from torchaam.evaluation import metrics
+from torchaam.ops import chunks
 
 NAN, INF = math.nan, math.inf
 TRIANGLE = torch.tensor([[0.0, 0], [30, 0], [30, 40]])  # sides 30, 40 and, as the diagonal, 50
@@ -120,3 +122,15 @@ def test_me17_leaves_out_temples_and_chin(device):
 def test_mistakes_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         metrics.score(**{"predicted": TRIANGLE[None], "data": dataset(TRIANGLE[None]), **settings})
+
+
+@pytest.mark.parametrize("normalise", ["diagonal", "me17"])
+def test_chunks_change_no_score(monkeypatch, normalise):
+    truth, moves = torch.rand(2, 7, 20, 2, generator=torch.Generator().manual_seed(0))
+    truth[1, 3] = moves[4, 2] = NAN
+    data = dataset(100 * truth, scale=torch.arange(1.0, 8))
+    whole = metrics.score(100 * truth + moves, data, normalise)
+    monkeypatch.setattr(chunks, "_NUMBERS", 3 * 40)
+    for name, value in vars(metrics.score(100 * truth + moves, data, normalise)).items():
+        np.testing.assert_array_equal(value, getattr(whole, name))
+    assert metrics.score(truth[:0], data.subset([]), normalise).distances.shape == (0, 20)

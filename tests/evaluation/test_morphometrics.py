@@ -7,6 +7,7 @@ from scipy.linalg import orthogonal_procrustes
 
 from torchaam import InputError
 from torchaam.evaluation.morphometrics import morphometrics
+from torchaam.ops import chunks
 from torchaam.ops.similarity import transform
 
 
@@ -14,7 +15,8 @@ def stacked(columns, prefix):
     return torch.stack([values for name, values in columns.items() if name.startswith(prefix)], 1)
 
 
-def test_columns_agree_with_scipy_and_the_fit(aam, test_faces, device):
+def test_columns_agree_with_scipy_and_the_fit(aam, test_faces, device, monkeypatch):
+    monkeypatch.setattr(chunks, "_NUMBERS", 3 * 136)
     fit = aam.fit(test_faces.images, boxes=test_faces.boxes)
     columns, points = morphometrics(aam, fit.points, 0.5), fit.points[3].cpu().double()
     centred = points - points.mean(0)

@@ -39,6 +39,15 @@ def test_an_unlikely_landmark_is_a_ring_without_its_lines():
     assert (drawn[480:520, 760:800] == 90).all()  # where the second would be
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_dot_that_the_edge_cuts_is_a_part_of_the_whole_dot(order):
+    image = np.full((120, 140, 3), 90, np.uint8, order)  # so small that dots have their least size
+    points = np.array([[20.25, 10.5], [119.5, 70], [70, 89.75]])
+    part = overlay(image[10:90, 20:120], points - (20, 10), lines=[[0, 1]])
+    assert (part != 90).any((0, 2))[[0, -1]].all() and (part != 90).any((1, 2))[[0, -1]].all()
+    np.testing.assert_array_equal(part, overlay(image, points, lines=[[0, 1]])[10:90, 20:120])
+
+
 def test_identities_colour_and_number_their_objects():
     image, points = np.zeros((240, 320), np.uint8), np.stack([TRIANGLE, TRIANGLE + np.array([20, -48])])
     drawn = overlay(image, points, [True, False], identities=[3, 4])

@@ -21,14 +21,17 @@ _SAMPLE_STEPS = 16  # along each axis of an array, for the same purpose
 _RESAVED = 0.1  # standard deviations; JPEG at its usual quality moves a thumbnail's pixels by less
 
 
-def assign_folds(data: Dataset, count: int) -> Tensor:
+def assign_folds(data: Dataset, count: int, or_fewer: bool = False) -> Tensor:
     """(N,) fold numbers below `count`.
 
     A group stays in one fold, as does an image with all its copies. Folds are runs of neighbouring
     objects, because neighbours often show one subject. With fewer groups than folds, only the images
-    stay whole.
+    stay whole; or with `or_fewer` there are only as many folds as groups, though at least two.
     """
-    units = next((units for units in _units(data) if len(set(units)) >= count), None)
+    choices = _units(data)
+    if or_fewer:
+        count = min(count, max(2, len(set(choices[0]))))
+    units = next((units for units in choices if len(set(units)) >= count), None)
     if units is None:
         return torch.arange(len(data)) * count // len(data)
     numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}

@@ -15,6 +15,7 @@ from torch import Tensor
 from torchaam.data.dataset import Dataset
 from torchaam.errors import InputError
 from torchaam.model.confidence import OK
+from torchaam.ops.chunks import in_chunks
 
 Normalise = str | Sequence[int | str]  # "diagonal", "me17", or two landmarks by index or name
 
@@ -82,30 +83,29 @@ def score(
     """Score `predicted` (N, P, 2), on any device, against `data.points`. The result is on the CPU."""
     if not 0 < threshold < math.inf:
         raise InputError(f"threshold must be a positive number of per cent, not {threshold}.")
-    truth = data.points.cpu().double()
-    predicted = torch.as_tensor(predicted).detach().cpu().double()
-    distances = point_distances(predicted, truth)
-    if data.all_names != data.names and (pair := _landmark_pair(normalise, data.all_names)):
-        normalise = normalise if normalise == "me17" else [data.all_names[index] for index in pair]
-    relative = 100 * distances / normalising_length(truth, normalise, data.names)[:, None]
-    counted = relative[:, ME17] if normalise == "me17" else relative
+    truth, predicted = data.points.cpu(), torch.as_tensor(predicted).detach().cpu()
+    _check_shapes(predicted, truth)
     pair = _landmark_pair(normalise, data.names)
     length = (
         "box diagonal" if pair is None else f"distance from {data.names[pair[0]]} to {data.names[pair[1]]}"
     )
-    spacing = data.pixel_size
-    if spacing is None:
-        millimetres = distances * math.nan
-    else:
-        millimetres = point_distances(*(points * spacing.cpu()[:, None] for points in (predicted, truth)))
+
+    def errors(predicted: Tensor, truth: Tensor, spacing: Tensor | None) -> list[Tensor]:
+        predicted, truth = predicted.double(), truth.double()
+        distances = point_distances(predicted, truth)
+        relative = 100 * distances / normalising_length(truth, normalise, data.names)[:, None]
+        if spacing is None:
+            millimetres = distances * math.nan
+        else:
+            millimetres = point_distances(*(points * spacing.cpu()[:, None] for points in (predicted, truth)))
+        counted = relative[:, ME17] if normalise == "me17" else relative
+        means = [mean(each) for each in (counted, distances, millimetres) for mean in (mean_error, rms_error)]
+        return [distances, relative, millimetres, *means]
+
+    distances, relative, millimetres, *means = in_chunks(errors, predicted, truth, data.pixel_size)
     return Scores(
-        distances=distances,
-        mean_error=mean_error(counted),
-        rms_error=rms_error(counted),
-        mean_error_px=mean_error(distances),
-        rms_error_px=rms_error(distances),
-        mean_error_mm=mean_error(millimetres),
-        rms_error_mm=rms_error(millimetres),
+        distances,
+        *means,
         landmark_error=landmark_error(relative),
         landmark_error_px=landmark_error(distances),
         normalise=normalise,
@@ -135,8 +135,7 @@ def boxed_figures(boxed: Scores) -> dict[str, dict[str, Any]]:
 
 def point_distances(predicted: Tensor, truth: Tensor) -> Tensor:
     """(N, P, 2) twice -> (N, P): NaN where the truth is missing, else infinite where the prediction is."""
-    if predicted.shape != truth.shape:
-        raise InputError(f"Predicted points have shape {tuple(predicted.shape)}, not {tuple(truth.shape)}.")
+    _check_shapes(predicted, truth)
     distances = (predicted - truth).norm(dim=-1).nan_to_num(math.inf, math.inf)
     return distances.where(truth.isfinite().all(-1), math.nan)
 
@@ -182,6 +181,11 @@ def failure_rate(errors: Tensor, threshold: float = 10.0) -> Tensor:
 def area_under_curve(errors: Tensor, threshold: float = 10.0) -> Tensor:
     """(N,) -> (): the exact area under the cumulative curve up to `threshold`, from 0 to 1."""
     return (1 - errors / threshold).clamp(min=0).nanmean()
+
+
+def _check_shapes(predicted: Tensor, truth: Tensor) -> None:
+    if predicted.shape != truth.shape:
+        raise InputError(f"Predicted points have shape {tuple(predicted.shape)}, not {tuple(truth.shape)}.")
 
 
 def _landmark_pair(normalise: Normalise, names: Sequence[str]) -> list[int] | None:

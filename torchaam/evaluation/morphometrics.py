@@ -8,6 +8,7 @@ from torch import Tensor
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
 from torchaam.model.shape import ShapeModel
+from torchaam.ops.chunks import in_chunks
 from torchaam.ops.similarity import align, scale_of, turn
 
 
@@ -23,16 +24,19 @@ def morphometrics(aam: AAM, points: Tensor, scale: Any = None) -> dict[str, Tens
     centroid_size_mm. procrustes_x0, procrustes_y0, ... are centred, of unit centroid size and rotated onto
     the model's mean. shape_score1, ... are `Fit.shape`. A row with a missing point is NaN throughout.
     """
-    points = torch.as_tensor(points).detach().cpu().double()
+    points = torch.as_tensor(points).detach().cpu()
     if points.shape[1:] != aam.shape.mean.shape:
         raise InputError(f"points must be (N, {len(aam.names)}, 2), not {tuple(points.shape)}")
     model = aam.shape
     shape = ShapeModel(*(part.cpu().double() for part in (model.mean, model.modes, model.variances)))
-    centred = points - points.mean(1, keepdim=True)
-    size = centroid_sizes(points)
-    pose = align(centred, shape.mean.expand_as(centred))
-    aligned = turn(centred, pose / (scale_of(pose) * size)[:, None])
 
+    def measured(points: Tensor) -> list[Tensor]:
+        points = points.double()
+        centred, size = points - points.mean(1, keepdim=True), centroid_sizes(points)
+        pose = align(centred, shape.mean.expand_as(centred))
+        return [size, turn(centred, pose / (scale_of(pose) * size)[:, None]), shape.coefficients(points)]
+
+    size, aligned, scores = in_chunks(measured, points)
     columns = {"centroid_size": size}
     if scale is not None:
         scale = torch.as_tensor(scale, dtype=size.dtype).cpu()
@@ -41,4 +45,4 @@ def morphometrics(aam: AAM, points: Tensor, scale: Any = None) -> dict[str, Tens
         columns["centroid_size_mm"] = size * scale
     names = [f"procrustes_{axis}{index}" for index in range(points.shape[1]) for axis in "xy"]
     columns |= dict(zip(names, aligned.flatten(1).T))
-    return columns | {f"shape_score{k}": scores for k, scores in enumerate(shape.coefficients(points).T, 1)}
+    return columns | {f"shape_score{k}": column for k, column in enumerate(scores.T, 1)}

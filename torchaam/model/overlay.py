@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from torchaam.data.images import image_size, to_pixels
+from torchaam.data.images.writing import write_png
+from torchaam.data.paths import suffix_of
 from torchaam.errors import InputError
 from torchaam.files import atomic
 from torchaam.viz import style
@@ -20,9 +22,12 @@ def save_overlay(
     path: str | os.PathLike[str], image: Any, points: Any, ok: Any = None, **options: Any
 ) -> None:
     """Write what `overlay` gives, in the format of `path`'s suffix."""
-    picture = Image.fromarray(overlay(image, points, ok, **options))
+    pixels = overlay(image, points, ok, **options)
     with atomic(path) as partial:
-        picture.save(partial, quality=90, compress_level=1)
+        if suffix_of(path) == ".png":
+            write_png(partial, pixels)
+        else:
+            Image.fromarray(pixels).save(partial, quality=90)
 
 
 def overlay(
@@ -46,7 +51,7 @@ def overlay(
     shrink = 1 if longest is None else 2 ** ((max(image_size(image)) - 1) // longest).bit_length()
     pixels = to_pixels(image, shrink, colour=True)
     pixels = pixels if pixels.dtype == np.uint8 else style.stretched(pixels)
-    pixels = pixels.copy() if pixels.ndim == 3 else np.repeat(pixels[..., None], 3, 2)
+    pixels = (pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)).copy("C")  # `_stamp` views it flat
     shapes = (on_host(points) + 0.5) / shrink - 0.5
     shapes = shapes[None] if shapes.ndim == 2 else shapes
     shapes[~(np.abs(shapes) < 2 * max(pixels.shape)).all(2)] = np.nan
@@ -102,12 +107,16 @@ def _stamp(pixels: np.ndarray, centres: np.ndarray, radius: float, colour: str, 
     if not len(centres):
         return
     steps = np.arange(-int(radius + around) - 1, int(radius + around) + 2)
-    places = centres.round().astype(int)[:, None] + np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
-    cover = (radius + 0.5 - np.abs(np.linalg.norm(places - centres[:, None], axis=2) - around)).clip(0, 1)
-    inside = (cover > 0) & ((places >= 0) & (places < pixels.shape[1::-1])).all(2)
-    order = cover[inside].argsort()  # where discs overlap, the fullest cover is written last
-    (x, y), cover = places[inside][order].T, cover[inside][order, None]
-    pixels[y, x] = (pixels[y, x] * (1 - cover) + cover * ImageColor.getrgb(colour)).round()
+    xs, ys = centres.round().astype(int).T[..., None] + steps  # (P, S) each: a square around every centre
+    across, down = xs - centres[:, :1], ys - centres[:, 1:]
+    across[(xs < 0) | (xs >= pixels.shape[1])] = down[(ys < 0) | (ys >= pixels.shape[0])] = np.inf
+    cover = radius + 0.5 - np.abs(np.sqrt(across[:, None] ** 2 + down[..., None] ** 2) - around)
+    inside = np.flatnonzero(cover > 0)
+    cover = np.minimum(cover.take(inside), 1)
+    order = cover.argsort()  # where discs overlap, the fullest cover is written last
+    at = (ys[..., None] * pixels.shape[1] + xs[:, None]).take(inside[order])
+    flat, cover = pixels.reshape(-1, 3), cover[order, None]
+    flat[at] = (flat.take(at, 0) * (1 - cover) + cover * ImageColor.getrgb(colour)).round()
 
 
 def _write(pixels: np.ndarray, shape: np.ndarray, text: str, colour: str) -> None:

@@ -52,18 +52,23 @@ def rasterise(triangles: np.ndarray, size: tuple[int, int]) -> np.ndarray:  # (T
 
     Unlike scipy's search this takes triangles that overlap, and it fills whole rows at once.
     """
-    owners = np.full(size, -1, np.int16)
     lows = np.ceil(triangles.min(1) - _TOUCHING).clip(0, size[::-1]).astype(int)
     highs = np.floor(triangles.max(1) + _TOUCHING + 1).clip(0, size[::-1]).astype(int)
     edges = affine_maps(triangles, np.eye(3))  # each barycentric coordinate is 0 on one edge
     edges /= np.linalg.norm(edges[..., :2], axis=2, keepdims=True)
-    for index, ((left, top), (right, bottom), (a, b, c)) in enumerate(zip(lows, highs, edges.mT)):
-        x, y = np.arange(left, right), np.arange(top, bottom)[:, None]
-        crossings = -(b * y + c + _TOUCHING) / np.where(a, a, 1)
-        first = crossings[:, a > 0].max(1, keepdims=True)
-        last = crossings[:, a < 0].min(1, keepdims=True)
-        owners[top:bottom, left:right][(x >= first) & (x <= last)] = index
-    return owners
+    # A span is what one triangle holds of one row of pixels.
+    heights = highs[:, 1] - lows[:, 1]
+    triangle = np.arange(len(triangles)).repeat(heights)
+    y = np.arange(len(triangle)) + (highs[:, 1] - heights.cumsum())[triangle]
+    a, b, c = edges.T.take(triangle, 2)  # (3, spans) each
+    crossings = -(b * y + c + _TOUCHING) / np.where(a, a, 1)
+    starts = np.ceil(np.where(a > 0, crossings, lows[triangle, 0]).max(0))
+    stops = np.floor(np.where(a < 0, crossings + 1, highs[triangle, 0]).min(0))
+    starts, stops = (np.clip([starts, stops], 0, size[1]).astype(int) + y * size[1]).tolist()
+    owners = np.full(size[0] * size[1], -1, np.min_scalar_type(-1 - len(triangles)))
+    for start, stop, index in zip(starts, stops, triangle.tolist()):
+        owners[start:stop] = index
+    return owners.reshape(size)
 
 
 def tile(

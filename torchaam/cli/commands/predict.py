@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from torchaam.cli import fitting
@@ -36,6 +35,7 @@ from torchaam.data.dataset import Dataset
 from torchaam.data.formats import sliders
 from torchaam.data.formats.curves import sliders_of
 from torchaam.data.images import find_images
+from torchaam.data.images.writing import write_png
 from torchaam.data.paths import relative_names
 from torchaam.data.scales import dicom_spacings, in_square_pixels, spacings, with_spacing
 from torchaam.data.writing import CONVERT_FORMATS, FOLDER_FORMATS, image_folder, write_dataset
@@ -185,7 +185,7 @@ class _Job:
                 likelihood=rows.likelihood[at],
                 lines=self.aam.lines,
             )
-            Image.fromarray(pixels).save(work / name, compress_level=1)
+            write_png(work / name, pixels)
             return name
 
         return list(parallel(draw, list(own)))

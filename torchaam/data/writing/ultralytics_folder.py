@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
-from torchaam.data.folds import assign_folds, count_units
+from torchaam.data.folds import assign_folds
 from torchaam.data.formats.lines import Lines
 from torchaam.data.formats.record import Record
 from torchaam.data.images import image_stem, to_pixels
+from torchaam.data.images.writing import write_png
 from torchaam.data.paths import relative_names, some, suffix_of
 
 _FOLDS = 5  # one of them is for validation, as is usual
@@ -35,7 +35,7 @@ def ultralytics_files(
     for record in records:
         by_image.setdefault(record.image, []).append(record)
     rows = {str(path): row for row, path in enumerate(dataset.paths)}
-    folds = assign_folds(dataset, min(_FOLDS, max(2, count_units(dataset)))).tolist()
+    folds = assign_folds(dataset, _FOLDS, or_fewer=True).tolist()
     held_out = {folds[rows[image]] for image in by_image}
     val_fold = max(held_out) if len(held_out) > 1 else None
     files: dict[Path, Any] = {}
@@ -67,7 +67,7 @@ def _save_png(image: Any, file: Path) -> None:
     pixels = to_pixels(image, colour=True)
     if pixels.dtype != np.uint8:  # Ultralytics trains on 8 bits
         pixels = ((pixels - pixels.min()) * (255 / (np.ptp(pixels) or 1))).round().astype(np.uint8)
-    Image.fromarray(pixels).save(file)
+    write_png(file, pixels)
 
 
 def _row(record: Record, findings: Findings) -> str:
