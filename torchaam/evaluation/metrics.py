@@ -104,8 +104,13 @@ def score(
 
     distances, relative, millimetres, *means = in_chunks(errors, predicted, truth, data.pixel_size)
     return Scores(
-        distances,
-        *means,
+        distances=distances,
+        mean_error=means[0],
+        rms_error=means[1],
+        mean_error_px=means[2],
+        rms_error_px=means[3],
+        mean_error_mm=means[4],
+        rms_error_mm=means[5],
         landmark_error=landmark_error(relative),
         landmark_error_px=landmark_error(distances),
         normalise=normalise,
