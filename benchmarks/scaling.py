@@ -51,6 +51,7 @@ def run(*lines: str, checkout: Path = Path(torchaam.__file__).parents[1]) -> Run
     shutil.rmtree("out", ignore_errors=True)
     words = [sys.executable, "-c", _PARENT, sys.executable, "-c", _CHILD, *lines]
     environment = os.environ | {"PYTHONPATH": str(checkout), "CUDA_VISIBLE_DEVICES": ""}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is not compiled at every start
     done = subprocess.run(words, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)

@@ -6,7 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from interfaces import Row
-from interfaces.inputs import DEEP, HD, LARGE, SMALL, boxes, checkpoint, images, labels, measurements, video
+from interfaces.inputs import (
+    DEEP,
+    HD,
+    LARGE,
+    SMALL,
+    boxes,
+    checkpoint,
+    face_sets,
+    images,
+    labels,
+    measurements,
+    video,
+)
 from torchaam.data.images import find_images, read_image
 from torchaam.data.video import read_frames
 from torchaam.ops.threads import parallel, spans
@@ -54,6 +66,14 @@ def _on_labels(title: str, usual: int, words: str, least: int = 5, extra: str | 
     return Row(title, usual, "images", whole, least=least, extra=extra)
 
 
+def _reproduce(n: int) -> str:
+    """All five figures, with one seed, few starts, and the quickest model and ensemble."""
+    words = ["seeds=1", "starts.bioid=2", "starts.other=2", "experiment.figure1.ensembles=[[10,2]]"]
+    words += [f"experiment.figure{number}.stage.pixels=300" for number in (1, 2, 3)]
+    words += [f"experiment.figure{number}.models=[fast]" for number in (4, 5)]
+    return f"reproduce data.path={face_sets(n)} {' '.join(words)}"
+
+
 COMMANDS = [
     _on_labels("`train`", 200, "train"),
     _on_labels("`train model=deep`", 3, "train model=deep model.backbone=" + DEEP["backbone"], 1, "deep"),
@@ -75,7 +95,7 @@ COMMANDS = [
     _on_labels("`pictures make=aligned`", 100, "pictures make=aligned"),
     _on_labels("`pictures make=warped`", 100, "pictures make=warped"),
     _on_labels("`pictures make=average`", 100, "pictures make=average"),
-    _on_labels("`pictures make=morph`", 2, "pictures make=morph frames=10", 2),
+    _on_labels("`pictures make=morph`", 5, "pictures make=morph frames=10", 2),
     Row(
         "`export`, the first with start-up",
         20,
@@ -85,4 +105,5 @@ COMMANDS = [
         20,
         "onnx",
     ),
+    Row("`reproduce`, cut down", 20, "images in each split", _reproduce, least=5),
 ]

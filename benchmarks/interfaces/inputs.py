@@ -1,6 +1,7 @@
 """Generated images, videos, labels and models. Each is made when first asked for, in the current folder."""
 
 import os
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, wraps
@@ -16,6 +17,7 @@ import torchaam
 from torchaam import AAM, Dataset
 from torchaam.data.formats.record import numbered
 from torchaam.data.synthetic.animals import animal_dataset, animal_video, wanderings
+from torchaam.experiments.protocol import SHARED
 from torchaam.ops.similarity import enlarge
 
 SEED = 7  # no setting was tuned on these
@@ -102,6 +104,18 @@ def _boxes(path: Path, count: int, size: tuple[int, int]) -> None:
     data = photographs(count, size)
     lines = [",".join([file.name, *map(str, box)]) for file, box in zip(data.paths, data.boxes.tolist())]
     path.write_text("\n".join(["image,left,top,right,bottom", *lines]))
+
+
+@kept
+def face_sets(folder: Path, count: int) -> None:
+    """Stand-ins for LFPW and BioID, each with `count` images to train on and as many to test on."""
+    data, shared, others = photographs(2 * count), dict(zip(SHARED["BioID"], SHARED["LFPW"])), iter(range(6))
+    bioid = [shared[index] if index in shared else next(others) for index in range(20)]
+    for name, points in ("lfpw", data.points), ("bioid", data.points[:, bioid]):
+        for split, rows in ("train", slice(count)), ("test", slice(count, None)):
+            (own := folder / name / split).mkdir(parents=True, exist_ok=True)
+            paths = [Path(shutil.copy(path, own)) for path in data.paths[rows]]
+            torchaam.write_dataset(Dataset.from_arrays(paths, points[rows]), own, "pts")
 
 
 def crowd(count: int) -> np.ndarray:
