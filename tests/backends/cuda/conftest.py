@@ -8,6 +8,20 @@ from tests.simulated_gpu import GPU, simulated_gpu
 from torchaam.backends.cuda import graphs
 
 
+@pytest.fixture
+def interpreter(monkeypatch):
+    """Triton 3.6's interpreter calls `int` on a 1-D array, which NumPy 2.4 refuses."""
+    if not pytest.importorskip("triton").__version__.startswith("3.6."):
+        return
+    from triton.runtime import interpreter
+
+    def patch_tensor(tensor, scope, original=interpreter._patch_lang_tensor):
+        original(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    monkeypatch.setattr(interpreter, "_patch_lang_tensor", patch_tensor)
+
+
 @pytest.fixture(scope="module")
 def short_model(aam):
     """On the CPU: one joint stage and one patch stage of the default model."""

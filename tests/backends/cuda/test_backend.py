@@ -17,8 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpr
 
 
 @pytest.fixture
-def kernels():
-    pytest.importorskip("triton")
+def kernels(interpreter):
     if torch.cuda.is_available():
         pytest.skip("beside a GPU, Triton's interpreter is off")
     from torchaam.backends.cuda import kernels

@@ -22,7 +22,7 @@ SIZES = (41, 23), (2, 2), (7, 60)
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(interpreter):
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         yield

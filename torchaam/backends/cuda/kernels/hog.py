@@ -134,11 +134,13 @@ def _pool(
     # The loops stay rolled: unrolled, they run a quarter fewer instructions but compile ten times slower.
     above = tl.reshape(bilinear(image, x - 0.5 * down_x, y - 0.5 * down_y), (GROUP, COLUMNS))
     above_right = tl.gather(above, right, 1)
-    upper, begin = tl.zeros((GROUP, COLUMNS, _DIRECTIONS), tl.float32), 0
+    upper = tl.zeros((GROUP, COLUMNS, _DIRECTIONS), tl.float32)
     for cell in range(CELLS - 1):
-        next_centre = ((2 * cell + 3) * STEPS + CELLS - 1) // (2 * CELLS)
-        lower, end = tl.zeros_like(upper), tl.where(cell < CELLS - 2, next_centre, STEPS)
-        for step in range(begin, end):
+        # `begin` is not carried over from the last round: Triton 3.6 and 3.7 may keep an inner loop's bound
+        # at its first value (https://github.com/triton-lang/triton/pull/9036).
+        lower, begin = tl.zeros_like(upper), _first_step(cell, STEPS, CELLS)
+        for offset in range(_first_step(cell + 1, STEPS, CELLS) - begin):
+            step = begin + offset
             down = (step + 1) * (1 / STEPS) - 0.5
             below = tl.reshape(bilinear(image, x + down_x * down, y + down_y * down), (GROUP, COLUMNS))
             below_right = tl.gather(below, right, 1)
@@ -147,8 +149,15 @@ def _pool(
             lower += channels * tl.load(pooling + cell * STEPS + step + STEPS)
             above, above_right = below, below_right
         _store_cells(out + cell * CELLS * _DIRECTIONS, upper, sideways, start, stop, CELLS)
-        upper, begin = lower, end
+        upper = lower
     _store_cells(out + (CELLS - 1) * CELLS * _DIRECTIONS, upper, sideways, start, stop, CELLS)
+
+
+@triton.jit
+def _first_step(cell: tl.tensor, STEPS: tl.constexpr, CELLS: tl.constexpr) -> tl.tensor:
+    """The first row of gradients past the centre of this row of cells; for an outer one, the edge."""
+    centre = ((2 * cell + 1) * STEPS + CELLS - 1) // (2 * CELLS)
+    return tl.where(cell == 0, 0, tl.where(cell == CELLS - 1, STEPS, centre))
 
 
 @triton.jit
