@@ -52,7 +52,7 @@ def load_batches(
     is_unshrunk = sizes.max() < 2 * resolution
     if runner.device.type == "cpu" and is_unshrunk and all(map(is_ready, images)):
         return _as_they_are(runner, images, len(images) if whole else most)
-    levels = shrink_levels(torch.from_numpy(sizes), resolution)
+    levels = torch.from_numpy(shrink_levels(sizes, resolution))
     if (tensors := on_device(images, runner.device)) is not None:
         return _shrunk_on_device(runner, tensors, levels, most)
     if runner.device.type != "cpu":

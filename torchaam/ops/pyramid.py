@@ -1,5 +1,7 @@
 """Shrinking a batch of images on its own device, each by its own power of two."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,9 +13,9 @@ DEEPEST = 5  # an image is shrunk by at most 2 ** 5
 _MOST_PIXELS = 2**30  # in one operation: CUDA's padding and pooling index with 32 bits
 
 
-def shrink_levels(sizes: Tensor, resolution: float) -> Tensor:  # (N,) -> (N,)
+def shrink_levels(sizes: Any, resolution: float) -> Any:  # a tensor, an array or one number -> the same
     """How often to halve the image of an object of each size, to bring it under twice `resolution`."""
-    return (sizes[:, None] >= resolution * 2.0 ** torch.arange(1, DEEPEST + 1, device=sizes.device)).sum(1)
+    return sum(sizes >= resolution * 2.0**level for level in range(1, DEEPEST + 1))
 
 
 def pack_pyramid(

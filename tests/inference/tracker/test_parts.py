@@ -1,3 +1,4 @@
+import copy
 from itertools import product
 
 import numpy as np
@@ -72,3 +73,19 @@ def test_the_trackers_own_fits_are_those_of_the_model(aam, test_faces, zoom):
             assert getattr(found, name) == pytest.approx(getattr(fit, name)[0].cpu().numpy(), abs=0.01)
         polished.append(bool((found.steps[0] == found.steps[1]).all()))
     assert any(polished) and not all(polished)
+
+
+@pytest.mark.parametrize("mix", [None, [0.7, 0.6, -0.3]])
+@pytest.mark.parametrize(("zoom", "left"), [(1, 333), (3, 0), (1, -110), (1, 3000)])
+def test_fits_in_a_window_of_a_colour_frame_are_those_of_the_model(aam, test_faces, mix, zoom, left):
+    """The face lies inside the frame, in its corner, partly outside and far outside."""
+    aam, body = copy.deepcopy(aam), Body(aam.shape.mean.cpu().numpy().astype(float))
+    aam.cascade.mix, face = mix, test_faces.pixels[0].repeat(zoom, 0).repeat(zoom, 1)
+    grey = np.pad(face[:, max(-left, 0) :], ((0, 1500), (max(left, 0), 1500)))[:1501, :1503]
+    frame, points = np.dstack([grey, grey // 2, 255 - grey]), zoom * test_faces.points[0].numpy() + [left, 0]
+    view = View(0, frame, aam, body)
+    (found,), fit = from_shapes(view, [points]), aam.fit(frame, points=points)
+    assert "pixels" not in vars(view)  # the whole frame was never converted
+    assert found.confidence == pytest.approx(fit.confidence.item(), abs=0.01)
+    if left < 1500:
+        assert found.steps == pytest.approx(fit.steps[0].cpu().numpy(), abs=0.02)

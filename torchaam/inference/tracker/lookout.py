@@ -16,6 +16,7 @@ import torch
 from torchaam.inference.scanning import SMALLEST, is_near
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
+from torchaam.ops.colour import LUMA
 from torchaam.ops.devices import upload
 from torchaam.ops.precision import full_precision
 from torchaam.ops.similarity import as_points
@@ -148,13 +149,13 @@ def _step(view: View) -> int:
 
 
 def _thumbnail(view: View) -> np.ndarray:
-    """The sum of each cell's samples."""
+    """The sum of each cell's samples, in grey."""
     step = _step(view)
-    fine = view.pixels[step // 2 :: step, step // 2 :: step]
+    fine = view.colours[step // 2 :: step, step // 2 :: step]
     rows, columns = (max(side // _SAMPLES, 1) for side in fine.shape[:2])
     fine = fine[: rows * _SAMPLES, : columns * _SAMPLES].astype(float)
     bands = fine.reshape(rows, len(fine) // rows, -1).sum(1).reshape(rows, columns, -1)
-    return bands @ np.full(bands.shape[2], 1 / 3 if fine.ndim == 3 else 1.0)  # grey frames may turn colour
+    return bands @ np.resize(LUMA if fine.ndim == 3 else 1.0, bands.shape[2])
 
 
 @lru_cache(maxsize=4)

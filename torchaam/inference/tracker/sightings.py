@@ -13,7 +13,7 @@ from torchaam.inference.tracker.appearance import Appearance
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
 from torchaam.model.confidence import OK, confidence_of
-from torchaam.ops.pyramid import DEEPEST
+from torchaam.ops.pyramid import shrink_levels
 from torchaam.ops.similarity import enlarge
 
 # The values are tuned on benchmarks/behaviour.py.
@@ -78,14 +78,20 @@ def from_poses(view: View, poses: list[Pose]) -> list[Sighting]:
 def _fitted(view: View, starts: list[np.ndarray], single: Any) -> list[Sighting]:
     """One by one through `single` where the back end has that: `AAM.fit` would take twice as long."""
     runner, sightings = view.runner, []
-    if starts and (runner.single is None or runner.jitters > 1 or view.pixels.ndim > 2):
+    if not starts:
+        return []
+    if runner.single is None or runner.jitters > 1:
         return sightings_of(view.aam.fit([view.pixels], points=np.array(starts)), view)
-    for start in starts:
-        size = math.hypot(*(max(values) - min(values) for values in start.T.tolist())) / 2**0.5
-        factor = 2 ** min(max(int(size // runner.cascade.resolution).bit_length() - 1, 0), DEEPEST)
-        own = enlarge(start, 1 / factor) if factor > 1 else start
-        steps, logit, error, likelihood = single(view.shrunk(factor), own.astype(np.float32))
+    sizes = [math.hypot(*(max(each) - min(each) for each in start.T.tolist())) / 2**0.5 for start in starts]
+    window = view.window(starts, max(sizes))
+    for start, size in zip(starts, sizes):
+        factor = 2 ** shrink_levels(size, runner.cascade.resolution)
+        own = start - window[:2] if window else start
+        own = enlarge(own, 1 / factor) if factor > 1 else own
+        steps, logit, error, likelihood = single(view.shrunk(factor, window), own.astype(np.float32))
         if factor > 1:
             steps, error = enlarge(steps, factor), error * factor
+        if window:
+            steps += window[:2]
         sightings.append(Sighting.of(view, steps[0], confidence_of(logit[0]), error[0], likelihood[0]))
     return sightings

@@ -104,7 +104,7 @@ class Tracker:
 
     def _told(self, view: View, points: Any, box: Any, pinned: Any) -> list[Sighting]:
         """The fits from what the user gives."""
-        images, has_start = [view.pixels], points is not None or box is not None
+        has_start = points is not None or box is not None
         if pinned is None and not has_start:
             return []
         if self._limit != 1 and not has_start:
@@ -113,9 +113,9 @@ class Tracker:
         if pinned is not None and points is None and track:
             last = track.points[None].astype(np.float32)
             pinned = arguments.checked_pins(pinned, last, 1, len(self.aam.names))
-        if has_start or not track:
-            return sightings_of(view.aam.fit(images, box, points, pinned=pinned), view)
-        return sightings_of(view.aam.fit(images, points=track.predicted_points(view), pinned=pinned), view)
+        if track and not has_start:
+            points = track.predicted_points(view)
+        return sightings_of(view.aam.fit([view.pixels], box, points, pinned=pinned), view)
 
     def _was_mistaken(self) -> bool:
         """Whether the one object that the search chose never fitted clearly, and has long been lost."""
