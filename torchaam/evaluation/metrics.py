@@ -85,6 +85,8 @@ def score(
         raise InputError(f"threshold must be a positive number of per cent, not {threshold}.")
     truth, predicted = data.points.cpu(), torch.as_tensor(predicted).detach().cpu()
     _check_shapes(predicted, truth)
+    if data.all_names != data.names and (pair := _landmark_pair(normalise, data.all_names)):
+        normalise = normalise if normalise == "me17" else [data.all_names[index] for index in pair]
     pair = _landmark_pair(normalise, data.names)
     length = (
         "box diagonal" if pair is None else f"distance from {data.names[pair[0]]} to {data.names[pair[1]]}"
