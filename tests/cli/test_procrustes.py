@@ -78,3 +78,47 @@ def test_pixels_that_are_not_square_are_made_so():
     np.testing.assert_allclose(result.coordinates, expected.coordinates, atol=1e-6)
     np.testing.assert_allclose(result.centroid_size_mm, expected.centroid_size_mm, rtol=1e-6)
     assert not data.notes
+
+
+def archive(points, tail):
+    """The shapes as a .tps file with no images."""
+    rows = ("".join(f"{x} {-y}\n" for x, y in shape) for shape in points)
+    Path("a.tps").write_text("".join(f"LM=11\n{each}{tail(n)}" for n, each in enumerate(rows)))
+    return load_dataset("a.tps", shapes_only=True)
+
+
+@pytest.mark.parametrize("size", [1e-3, 1, 300])
+@pytest.mark.parametrize("tail", [lambda n: "", lambda n: f"ID=species {n % 2}\n"])
+def test_archives_may_name_no_specimen_and_have_a_landmark_at_the_origin(size, tail):
+    shapes = leaves() @ [1, 1j]
+    shapes = size * (shapes - shapes[:, :1]) / (shapes[:, 1:2] - shapes[:, :1])  # Bookstein's coordinates
+    data = archive(np.stack([shapes.real, shapes.imag], 2), tail)
+    np.testing.assert_allclose(procrustes(data).variances, procrustes(leaves()).variances, rtol=1e-6)
+    with pytest.raises(InputError, match=r"neither IMAGE= nor ID=|not found"):
+        load_dataset("a.tps")
+
+
+def test_in_pixels_a_shared_zero_is_still_no_label_and_a_copy_counts_once():
+    points = leaves()[[0, 1, 2, 1]] * (1, -1)
+    points[:, 2] = 0
+    data = archive(points, lambda n: "ID=oak\n")
+    assert len(data) == 3 and data.points[:, 2].isnan().all()
+
+
+def test_several_runs_are_read_from_their_tables(folder):
+    for run, rows in (("a", [0, 1]), ("b", [2, 3])):
+        data = load_dataset(folder).subset(rows)
+        write_dataset(data, f"{run}/predictions.csv", "csv", {"mm_per_pixel": [0.5, 0.5]})
+        write_dataset(data, f"{run}/pts", "pts")  # these hold no scale
+    assert main(["procrustes", "data.path=[a,b]", "out=shapes"]) == 0
+    assert len(list(filter(None, column("centroid_size_mm")))) == 4
+
+
+def test_fits_of_dicom_files_have_their_true_proportions(aam, test_faces):
+    from tests.data.images.test_dicom import saved, tagged  # skips without pydicom
+
+    files = [saved(tagged(test_faces.pixels[n], PixelSpacing=[0.4, 0.2]), f"{n}.dcm") for n in range(2)]
+    fit = aam.fit(files, boxes=test_faces.boxes[:2])
+    result, expected = procrustes(fit, keep_doubtful=True), procrustes(fit.points.cpu().numpy() * (0.2, 0.4))
+    np.testing.assert_allclose(result.coordinates, expected.coordinates, atol=1e-9)
+    np.testing.assert_allclose(result.centroid_size_mm, expected.centroid_size)

@@ -234,3 +234,26 @@ def test_specimens_of_one_shape(tmp_path):
     result = procrustes(leaves(1)[:, :3].repeat(3, 0))
     assert not len(result.variances) and not result.outlier.any()
     assert all(file.stat().st_size for file in write_procrustes(tmp_path, result))
+
+
+@pytest.mark.parametrize("axis", [(-1, 1), (1, -1)])
+def test_the_mean_lies_as_the_specimens_that_are_not_reflected(axis):
+    shapes = leaves(1) + np.random.default_rng(0).normal(0, 1, (6, 11, 2))
+    shapes[3:] *= axis  # as many left wings as right ones
+    result = procrustes(shapes)
+    assert result.mirrored.tolist() == [False] * 3 + [True] * 3
+    np.testing.assert_allclose(result.mean, unit(leaves(1)[0]), atol=0.01)
+
+
+def test_leaving_out_outliers_does_not_change_which_hand_is_reflected():
+    shapes = leaves(1) + np.random.default_rng(0).normal(0, 0.5, (15, 11, 2))
+    shapes[:2, 0] += 12  # without these two, the other hand is the more common
+    shapes[8:] *= (-1, 1)
+    result = procrustes(shapes, keep_outliers=False)
+    assert result.outlier[:2].all() and result.mirrored.tolist() == [False] * 8 + [True] * 7
+
+
+@pytest.mark.parametrize("kind", [np.array, torch.tensor])
+def test_points_keep_their_double_precision(kind):
+    far = procrustes(kind(leaves() + 1e7))  # as in a map's coordinates
+    np.testing.assert_allclose(far.coordinates, procrustes(leaves()).coordinates, atol=1e-8)

@@ -16,8 +16,7 @@ from torchaam.data.boxes import boxes_for_objects
 from torchaam.data.dataset import Dataset
 from torchaam.data.findings import Findings
 from torchaam.data.formats.record import numbered
-from torchaam.data.loading.landmarks import folded
-from torchaam.data.paths import some
+from torchaam.data.paths import folded, some
 from torchaam.errors import InputError
 from torchaam.model.trained import TrainedModel
 
@@ -67,14 +66,13 @@ def dataset_of(config: dict[str, Any], **usual: Any) -> Dataset:
 
 def with_predictions(config: dict[str, Any]) -> dict[str, Any]:
     """A run's folder stands for its predictions.csv, which alone has every fit in full precision."""
+
+    def table(path: Any) -> Any:
+        own = os.path.join(path, PREDICTIONS) if isinstance(path, str) and not config["format"] else ""
+        return own if os.path.isfile(own) else path
+
     path = config["path"]
-    if (
-        isinstance(path, str)
-        and not config["format"]
-        and os.path.isfile(own := os.path.join(path, PREDICTIONS))
-    ):
-        return config | {"path": own}
-    return config
+    return config | {"path": list(map(table, path)) if isinstance(path, list) else table(path)}
 
 
 def in_model_order(data: Dataset, aam: TrainedModel, settings: Settings) -> Dataset:

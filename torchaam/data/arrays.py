@@ -18,7 +18,7 @@ def as_numbers(name: str, values: Any, dtype: type = np.float32) -> np.ndarray:
 
 def _on_host(values: Any) -> Any:
     if isinstance(values, Tensor):
-        return values.detach().cpu().float().numpy()
+        return values.detach().cpu().double().numpy()
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
         return [_on_host(each) for each in values]
     return values

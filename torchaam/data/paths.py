@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Container, Iterable, Sequence
 
 PathLike = str | os.PathLike[str]
@@ -13,6 +14,11 @@ def natural_key(name: PathLike) -> tuple[list[str | int], str]:
     name = os.fspath(name)
     pieces = _DIGITS.split(name.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+
+def folded(name: str) -> str:
+    """A key for names in any letter case. An accent may be part of its letter, or a character of its own."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def suffix_of(name: PathLike) -> str:

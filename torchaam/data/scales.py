@@ -4,6 +4,7 @@ A "spacing" is a pair of them, across and down, since a scanner's pixels need no
 """
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -55,10 +56,12 @@ def spacings(
     return result
 
 
-def dicom_spacings(paths: Sequence[Path]) -> Tensor:
-    """(N, 2): NaN for other images, which are not opened, and for those that give no spacing."""
-    found = np.full((len(paths), 2), np.nan)
-    for row, path in enumerate(paths):
+def dicom_spacings(images: Sequence[Any]) -> Tensor:
+    """(N, 2): NaN for arrays, for other files, which are not opened, and for those that give no spacing."""
+    found = np.full((len(images), 2), np.nan)
+    for row, path in enumerate(images):
+        if not isinstance(path, str | os.PathLike):
+            continue
         if suffix_of(path) in DICOM_SUFFIXES or suffix_of(path) not in IMAGE_SUFFIXES:
             with suppress(InputError):  # an unreadable image is named when it is decoded
                 found[row] = read_header(path).spacing or np.nan
@@ -67,8 +70,7 @@ def dicom_spacings(paths: Sequence[Path]) -> Tensor:
 
 def checked_spacing(scale: Any, count: int) -> Tensor:
     """(count, 2), from a caller's one number, (count,) or (count, 2). NaN is unknown."""
-    scale = scale if isinstance(scale, Tensor) else torch.from_numpy(as_numbers("scale", scale, float))
-    given = scale.cpu().double()
+    given = torch.from_numpy(as_numbers("scale", scale, float))
     if given.shape not in ((), (count,), (count, 2)) or ((given <= 0) | given.isinf()).any():
         raise InputError(f"scale must be above 0: one number, ({count},), or ({count}, 2) across and down")
     return (given if given.ndim == 2 else given.reshape(-1, 1)).expand(count, 2)

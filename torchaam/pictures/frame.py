@@ -21,10 +21,9 @@ class Frame(NamedTuple):
 
 def mean_shape(points: Tensor, mirrored: Tensor) -> Tensor:  # (N, P, 2), NaN where missing; (N,) -> (P, 2)
     """The Procrustes mean, once the `mirrored` objects are reflected."""
-    mean, (specimens, is_labelled) = (
-        torch.full_like(points[0], torch.nan),
-        _specimens(_reflected(points, mirrored)),
-    )
+    specimens, is_labelled = _specimens(points)
+    specimens.reflect(mirrored)
+    mean = torch.full_like(points[0], torch.nan)
     mean[is_labelled] = torch.view_as_real(specimens.mean())
     return mean
 
@@ -32,7 +31,7 @@ def mean_shape(points: Tensor, mirrored: Tensor) -> Tensor:  # (N, P, 2), NaN wh
 def are_mirrored(points: Tensor, mean: Tensor | None) -> Tensor:  # (N, P, 2), (P, 2) -> (N,)
     """Which objects are mirror images of the `mean`, or with none of most of the others."""
     if mean is None:
-        return _specimens(points)[0].reflect()
+        return _specimens(points)[0].mirror_images()
     mirrored = are_mirrored(torch.cat([mean[None], with_gaps_of(points, mean)]), None)
     return mirrored[1:] ^ mirrored[0]
 

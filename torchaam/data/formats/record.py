@@ -42,6 +42,7 @@ class Record:
     y_axis: str | None = "down"  # or "up"; None where the file leaves it in doubt
     fractions: bool = False  # the points are fractions of the image's width and height
     optional_image: bool = False  # the file names no image: `image` is its own name, and it may be a stray
+    unnamed: bool = False  # the file names neither image nor specimen: `image` only counts it
     exact_image: bool = False  # `image` says where the image is, so it is not searched for
     literal: bool = False  # torchaam wrote the file, so a point at 0,0 is a real one
     vouched: bool = False  # the file says of each point at 0,0 that it is visible

@@ -46,16 +46,20 @@ def read(path: Path) -> list[Record]:
     if not specimens:
         raise InputError(f"{path}: no LM= line")
     records = []
-    for sections in specimens:
+    for number, sections in enumerate(specimens, 1):
         source = f"{path}, line {sections[0].line}"
         try:
-            records.append(_specimen(sections, path, source, path.stem if len(specimens) == 1 else ""))
+            record = _specimen(sections, path, source)
         except InputError as error:
-            records.append(Record(source, "", no_points(), problem=str(error)))
+            record = Record(source, "", no_points(), problem=str(error))
+        if not (record.image or record.problem):
+            record.unnamed = len(specimens) > 1
+            record.image = f"{path.stem}, specimen {number}" if record.unnamed else path.stem
+        records.append(record)
     return records
 
 
-def _specimen(sections: list[_Section], path: Path, source: str, default_image: str) -> Record:
+def _specimen(sections: list[_Section], path: Path, source: str) -> Record:
     record = Record(source, "", _points(sections[0], path), y_axis="up")
     values: dict[str, str] = {}
     curves, remarks, outlines, in_outlines = [], [], [], False
@@ -79,9 +83,7 @@ def _specimen(sections: list[_Section], path: Path, source: str, default_image: 
                 remarks += section._replace(value=rest).text()
         elif keyword != "CURVES":
             remarks += section.text()
-    record.image = values.get("IMAGE") or values.get("ID") or default_image
-    if not record.image:
-        raise InputError(f"{source}: the specimen has neither IMAGE= nor ID=")
+    record.image = values.get("IMAGE") or values.get("ID", "")
     scale = parse_number(values.get("SCALE", ""), f"{source}, SCALE=")
     record.scale = scale if scale > 0 else math.nan
     record.number = split_number(values.get("ID", ""))[1]

@@ -99,7 +99,7 @@ def load_dataset(
         records = with_kept_points(records, kept, findings)
     fitting = set(records)
     records = without_repeats(
-        [[r for r in part.records if r in fitting] for part in parts], repeats, findings
+        [[r for r in part.records if r in fitting] for part in parts], headers, repeats, findings
     )
     paths = [Path(record.image) for record in records]
     points = np.array([record.points for record in records]).reshape(len(records), len(kept), 2)

@@ -16,10 +16,14 @@ _AS_WRITTEN = "placeholders=false takes all coordinates as they stand"
 _CORNER = 0.05
 
 
-def blank_placeholders(records: list[Record], origin: float, findings: Findings) -> None:
+def blank_placeholders(records: list[Record], origin: float, any_unit: bool, findings: Findings) -> None:
+    """With `any_unit`, the points need not be pixels of an image."""
     for group in _by_landmarks(records):
         points = np.array([record.points for record in group])
-        missing = np.logical_or(*find_placeholders(points, like_placeholders(points, origin)))
+        doubtful = like_placeholders(points, origin)
+        if any_unit:
+            doubtful &= ~_shared_origin(points, doubtful)
+        missing = np.logical_or(*find_placeholders(points, doubtful))
         total = missing.sum()
         for row in np.flatnonzero(missing.any(axis=1)):
             record = group[row]
@@ -31,6 +35,18 @@ def blank_placeholders(records: list[Record], origin: float, findings: Findings)
                     f"points at {x:zg},{x:zg} are taken as not labelled; {_AS_WRITTEN}", record.source
                 )
             record.points = np.where(missing[row, :, None], np.nan, record.points)
+
+
+def _shared_origin(points: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
+    """(N, P): the landmark that all shapes (N, P, 2) were moved to have at 0,0, as Bookstein's are.
+
+    Such shapes are told from pixels by having negative coordinates, or none above 1.
+    """
+    at_zero, others = ~points.any(axis=2), np.where(doubtful[..., None], np.nan, points)
+    is_moved = (others < 0).any(axis=(1, 2)) | ~(others > 1).any(axis=(1, 2))
+    shared = (at_zero | np.isnan(points[..., 0])).all(axis=0) & at_zero.any(axis=0)
+    is_origin = shared.sum() == 1 and 2 * is_moved.sum() > len(points)
+    return at_zero & shared & is_origin
 
 
 def check_not_shifted(records: list[Record], findings: Findings) -> None:

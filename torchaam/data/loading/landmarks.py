@@ -1,6 +1,5 @@
 """One list of landmarks for all records."""
 
-import unicodedata
 from collections import Counter
 from functools import cache, partial
 
@@ -10,7 +9,7 @@ from torchaam.data.findings import Findings
 from torchaam.data.formats.curves import moved_curves
 from torchaam.data.formats.lines import moved_lines
 from torchaam.data.formats.record import Record, numbered
-from torchaam.data.paths import some
+from torchaam.data.paths import folded, some
 from torchaam.data.shapes import MIN_LANDMARKS, count_problem
 from torchaam.errors import InputError
 
@@ -64,11 +63,6 @@ def _spellings(lists: list[_Names]) -> dict[str, str]:
         return {name: name for name in names}
     first: dict[str, str] = {}
     return {name: first.setdefault(folded(name), name) for name in names}
-
-
-def folded(name: str) -> str:
-    """An accent may be part of its letter, or a character of its own."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _can_join(own: _Names, usual: _Names, spelling: dict[str, str]) -> bool:

@@ -30,6 +30,8 @@ def read_records(
             record.y_axis = options.y_axis or record.y_axis
             if record.y_axis is None:
                 record.problem = f"{file}: tools differ in y under this header; set y_axis=down or y_axis=up"
+            if record.unnamed and not options.shapes_only:
+                record.problem = f"{record.source}: the specimen has neither IMAGE= nor ID="
             if record.scale > LARGEST:
                 record.problem = f"{record.source}: {record.scale:g} is not a scale in millimetres per pixel"
             if record.problem:
@@ -39,7 +41,8 @@ def read_records(
     take_curves(by_file, spec, options, findings)
     if options.placeholders:
         labelled = [[r for r in records if r.ok and not r.literal] for records in by_file.values()]
-        blank_placeholders([record for labels in labelled for record in labels], origin, findings)
+        every = [record for labels in labelled for record in labels]
+        blank_placeholders(every, origin, options.shapes_only, findings)
         if not options.shapes_only:
             for labels in labelled:
                 if len(labels) > 1:

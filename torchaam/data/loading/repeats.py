@@ -2,12 +2,15 @@
 
 import os
 import warnings
+from collections.abc import Container
 
 import numpy as np
 import torch
 
 from torchaam.data.findings import Findings
 from torchaam.data.formats.record import Record
+from torchaam.data.images import IMAGE_SUFFIXES
+from torchaam.data.paths import suffix_of
 from torchaam.ops.boxes import box_centres, box_sizes, tight_boxes
 
 # The median distance between two objects' landmarks, in object sizes. Both limits are judgements.
@@ -26,8 +29,13 @@ def check_one_folder(records: list[Record], findings: Findings) -> None:
             )
 
 
-def without_repeats(parts: list[list[Record]], repeats: str | None, findings: Findings) -> list[Record]:
-    """The records of all `parts`, which have the same landmarks, with each object once."""
+def without_repeats(
+    parts: list[list[Record]], images: Container[str], repeats: str | None, findings: Findings
+) -> list[Record]:
+    """The records of all `parts`, which have the same landmarks, with each object once.
+
+    `images` are those of theirs that were found.
+    """
     part_of = {record: number for number, records in enumerate(parts) for record in records}
     by_image: dict[str, list[Record]] = {}
     identity = os.path.realpath if len(parts) > 1 else os.path.abspath
@@ -38,10 +46,22 @@ def without_repeats(parts: list[list[Record]], repeats: str | None, findings: Fi
         for record in records[1:]:  # so that folds and boxes see one image
             record.image = records[0].image
         if len(records) > 1 and repeats != "all":
-            for versions in _objects(records, part_of, findings):
+            # A mere name, with no image, may be that of a species. It says nothing of where an object lies.
+            is_name = records[0].image not in images and suffix_of(records[0].image) not in IMAGE_SUFFIXES
+            for versions in (
+                _copies(records) if is_name and not repeats else _objects(records, part_of, findings)
+            ):
                 if len(versions) > 1:
                     dropped |= set(versions) - {_choose(versions, repeats, findings)}
     return [record for record in part_of if record not in dropped]
+
+
+def _copies(records: list[Record]) -> list[list[Record]]:
+    """The `records`, grouped by their very coordinates."""
+    copies: dict[bytes, list[Record]] = {}
+    for record in records:
+        copies.setdefault(record.points.tobytes(), []).append(record)
+    return list(copies.values())
 
 
 def _objects(records: list[Record], part_of: dict[Record, int], findings: Findings) -> list[list[Record]]:

@@ -1,9 +1,7 @@
 """Distances, angles, ratios and areas between landmarks, each with the error to expect of it."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -155,8 +153,5 @@ def _spacing_of(data: Dataset) -> Tensor | None:
 
 
 def _file_spacing(fit: Fitted) -> Tensor | None:
-    files = [Path(image) for image in getattr(fit, "images", ()) if isinstance(image, str | os.PathLike)]
-    if len(files) < len(fit.points):
-        return None
-    spacing = dicom_spacings(files)
+    spacing = dicom_spacings(getattr(fit, "images", ()))
     return None if spacing.isnan().all() else spacing

@@ -14,7 +14,7 @@ from torchaam.data.arrays import as_numbers
 from torchaam.data.dataset import Dataset
 from torchaam.data.formats.curves import Slider, given_curves, moved_curves, sliders_of, steps_of
 from torchaam.data.formats.record import Extras, numbered
-from torchaam.data.scales import checked_spacing, in_square_pixels, with_spacing
+from torchaam.data.scales import checked_spacing, dicom_spacings, in_square_pixels, with_spacing
 from torchaam.data.shapes import MIN_LANDMARKS, count_problem
 from torchaam.errors import InputError
 from torchaam.evaluation.procrustes import relaxation
@@ -68,14 +68,15 @@ def procrustes(
         )
     points = _complex_points(data)
     reasons = _reasons(points, data.per_object("extras"), estimate, keep_doubtful)
-    result = _analysis(data, points, reasons, slide, reflect, progress)
+    mirrored = None if reflect else torch.zeros(len(data), dtype=torch.bool)
+    result = _analysis(data, points, reasons, slide, mirrored, progress)
     if keep_outliers or not result.outlier.any():
         return result
     reasons = [OUTLIER if is_outlier else each for each, is_outlier in zip(reasons, result.outlier.tolist())]
-    again = _analysis(data, points, reasons, slide, reflect, progress)
+    again = _analysis(data, points, reasons, slide, result.mirrored, progress)
     # They stay the outliers: a further search would find new ones among the rest without end.
-    found = {name: getattr(result, name) for name in ("distance", "farthest", "outlier")}
-    return replace(again, mirrored=again.mirrored.where(again.used, result.mirrored), **found)
+    found = {name: getattr(result, name) for name in ("distance", "farthest", "outlier", "mirrored")}
+    return replace(again, **found)
 
 
 def _as_dataset(specimens: Any, groups: Sequence[Any] | None, scale: Any, curves: Any) -> Dataset:
@@ -96,7 +97,7 @@ def _as_dataset(specimens: Any, groups: Sequence[Any] | None, scale: Any, curves
 
 
 def _of_points(given: Any) -> Dataset:
-    points = as_numbers("points", given)
+    points = as_numbers("points", given, float)
     if points.ndim != 3 or points.shape[2] != 2:
         raise InputError(f"specimens must be a dataset, a fit or points (N, P, 2), not {points.shape}")
     if problem := count_problem(points.shape[1]):
@@ -109,7 +110,7 @@ def _of_points(given: Any) -> Dataset:
 def _of_fit(fit: Fit) -> Dataset:
     paths = [Path(each if isinstance(each, str | Path) else str(row)) for row, each in enumerate(fit.images)]
     names = fit.model.names if fit.model else numbered(fit.points.shape[1])  # a pickled fit has no model
-    return Dataset(
+    data = Dataset(
         paths,
         fit.points,
         names,
@@ -118,6 +119,7 @@ def _of_fit(fit: Fit) -> Dataset:
         lines=fit.lines,
         curves=fit.model.curves if fit.model else [],
     )
+    return with_spacing(data, dicom_spacings(fit.images))
 
 
 def _complex_points(data: Dataset) -> Tensor:
@@ -150,15 +152,23 @@ class _Aligned(NamedTuple):
 
 
 def _analysis(
-    data: Dataset, points: Tensor, reasons: list[str], slide: bool, reflect: bool, progress: Progress
+    data: Dataset,
+    points: Tensor,
+    reasons: list[str],
+    slide: bool,
+    mirrored: Tensor | None,
+    progress: Progress,
 ) -> Procrustes:
+    """`mirrored` (N,) are the specimens to reflect. With None they are looked for."""
     rows = torch.tensor([not reason for reason in reasons], dtype=torch.bool)
     if rows.sum() < _LEAST_SPECIMENS:
         raise InputError(_too_few(reasons))
     columns = ~points.isnan()[rows].all(0)
     places = {landmark: place for place, landmark in enumerate(columns.nonzero()[:, 0].tolist())}
     sliders = sliders_of(moved_curves(data.curves, places)) if slide else []
-    shapes, mean, sizes, mirrored = _aligned(Specimens(points[rows][:, columns]), sliders, reflect, progress)
+    progress("Superimposing", 0, None)
+    mirrored = None if mirrored is None else mirrored[rows]
+    shapes, mean, sizes, mirrored = _aligned(Specimens(points[rows][:, columns]), sliders, mirrored, progress)
 
     progress("Principal components", 0, None)
     # Shapes of size 1 lie on a sphere, so they are projected onto the plane that touches it at the mean.
@@ -187,9 +197,10 @@ def _analysis(
     )
 
 
-def _aligned(specimens: Specimens, sliders: list[Slider], reflect: bool, progress: Progress) -> _Aligned:
-    progress("Superimposing", 0, None)
-    mirrored = specimens.reflect() if reflect else torch.zeros(len(specimens.sizes), dtype=torch.bool)
+def _aligned(
+    specimens: Specimens, sliders: list[Slider], mirrored: Tensor | None, progress: Progress
+) -> _Aligned:
+    specimens.reflect(specimens.mirror_images() if mirrored is None else mirrored)
     mean = specimens.mean()
     shapes, units = specimens.laid_over(mean)
     if not specimens.present.all():
@@ -201,7 +212,7 @@ def _aligned(specimens: Specimens, sliders: list[Slider], reflect: bool, progres
         relaxation.slide(shapes, sliders, Spline(mean), _counting(progress, done, _ROUNDS * len(shapes)))
         mean = _mean_near(shapes, mean)
         shapes = turned_onto(normalised(shapes)[0], mean)
-    return _Aligned(turned_onto(shapes, mean), mean, sizes * units, mirrored)
+    return _Aligned(turned_onto(shapes, mean), mean, sizes * units, specimens.mirrored)
 
 
 def _mean_near(shapes: Tensor, earlier: Tensor) -> Tensor:

@@ -36,6 +36,7 @@ class Specimens:
         self._shapes.sub_((self._shapes.sum(1) / self._counts)[:, None]).masked_fill_(~self.present, 0)
         self.sizes = norms(self._shapes)
         self._shapes /= self.sizes[:, None]
+        self.mirrored = torch.zeros(len(shapes), dtype=torch.bool)
 
     def mean(self, either_hand: bool = False) -> Tensor:
         """(P,): the shape to which the summed squared distances are least, turned as most specimens are."""
@@ -50,23 +51,23 @@ class Specimens:
             before, (mean, _) = mean, normalised(total / self._weights.sum(0))
             if norms(mean - before) < _SETTLED:
                 break
-        usual_turn = self._products(mean)[0].sgn().sum()
+        # How a reflected specimen lies depends on the axis that was chosen, so it has no say.
+        usual_turn = self._products(mean)[0][~self.mirrored].sgn().sum()
         return mean * usual_turn.sgn().conj() if usual_turn else mean
 
-    def reflect(self) -> Tensor:
-        """Mirror the specimens whose hand is not that of most, such as left wings among right ones.
-
-        Returns (N,): which they were.
-        """
+    def mirror_images(self) -> Tensor:
+        """(N,): the specimens whose hand is not that of most, such as left wings among right ones."""
         mean = self.mean(either_hand=True)
         own, other = self._products(mean)
         preference = (own.abs() - other.abs()) / self._parts_of(mean)[1]  # for the hand of this mean
         is_clear = preference.abs() > _CLEAR * preference.abs().median() + _SETTLED
         if is_clear.double().mean() < _MOST:
             return torch.zeros_like(is_clear)
-        mirrored = is_clear & (preference < 0 if preference.sign().sum() >= 0 else preference > 0)
+        return is_clear & (preference < 0 if preference.sign().sum() >= 0 else preference > 0)
+
+    def reflect(self, mirrored: Tensor) -> None:  # (N,) bool
         self._shapes[mirrored] = self._shapes[mirrored].conj()
-        return mirrored
+        self.mirrored ^= mirrored
 
     def laid_over(self, mean: Tensor) -> tuple[Tensor, Tensor]:
         """The shapes (N, P), with the mean's points for missing ones, and (N,) pixels per unit of them."""
