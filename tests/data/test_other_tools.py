@@ -233,3 +233,22 @@ def test_real_files(name, shape):
         pytest.skip("needs the real files")
     data = load_dataset(folder, curves=True)
     assert data.points.shape == shape and data.lines and not data.notes
+
+
+def test_two_people_may_draw_a_tasks_objects_in_another_order(save):
+    first, second = tools.regions(parentID="a"), tools.regions(MOVED, "b", parentID="b")
+    nudged = tools.regions({name: (x + 1, y) for name, (x, y) in POINTS.items()}, parentID="a")
+    data = load_dataset(
+        save("tasks.json", tools.label_studio(first + second, second + nudged)), repeats="mean"
+    )
+    assert len(data) == 2 and data.points[0, 0].tolist() == [POINTS["ear"][0] + 0.5, POINTS["ear"][1]]
+
+
+def test_predictions_keep_landmarks_that_are_called_like_a_box(save):
+    names = ["beak", "crop", "scale", "tail"]
+    titles = [
+        *(f"{name}_{axis}" for name in names for axis in "xy"),
+        *(f"likelihood_{name}" for name in names),
+    ]
+    file = save("predictions.csv", f"image,{','.join(titles)}\na.png,10,20,30,5,40,45,70,30,1,1,1,1\n")
+    assert load_dataset(file).names == names

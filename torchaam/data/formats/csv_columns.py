@@ -92,6 +92,8 @@ def _is_box_or_image(name: str, titles: set[str]) -> bool:
     def has(*words: str) -> bool:
         return any(name + word in titles or word + name in titles for word in words)
 
+    if f"likelihood{name}" in titles:  # a model's landmark, such as a bird's crop
+        return False
     return bool(_NO_LANDMARK.fullmatch(name)) or (bool(name) and has("w", "width") and has("h", "height"))
 
 

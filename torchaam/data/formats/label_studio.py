@@ -27,7 +27,10 @@ def read(path: Path) -> list[Record]:
             blank = Record(source, _image(task["data"]), no_points(), fractions=True, exif="upright")
             annotations = task["completions"] if "completions" in task else task["annotations"]
             drawings = [_drawing(each["result"]) for each in annotations if not each.get("was_cancelled")]
-            records += [r for drawing in drawings or [Drawing()] for r in drawing.records(blank, _TO_GROUP)]
+            objects = [r for drawing in drawings or [Drawing()] for r in drawing.records(blank, _TO_GROUP)]
+            for record in objects if len(drawings) > 1 else ():
+                record.number = 1  # two people may draw the same objects in another order
+            records += objects
         return records
 
 
