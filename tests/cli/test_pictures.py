@@ -167,3 +167,40 @@ def test_a_damaged_image_is_named_and_the_rest_are_made(labels, kind, capsys):
 def test_mistakes_are_named(labels, settings, message, capsys):
     assert pictures(*settings) == 2
     assert message in capsys.readouterr().err and not Path("out").exists()
+
+
+def test_averages_and_morphs_go_on_without_an_image_that_is_cut_short(labels, capsys):
+    Path("in/left/b.png").write_bytes(Path("in/left/b.png").read_bytes()[:200])
+    groups, morph = r"data.groups=(\w)\.", ("make=morph", "data.path=labels.csv", "filetype=png", "frames=2")
+    assert pictures("make=average", "data.path=labels.csv", groups) == 3
+    assert column("average", "group") == ["a"] and column("average", "objects") == ["3"]
+    assert pictures(*morph) == 3 and len(made("morph")[0]) == 3
+    assert capsys.readouterr().out.count("b.png: cannot read") == 2
+    assert pictures(*morph, groups, "overwrite=true") == 2 and len(made("morph")[0]) == 3
+    assert "too few images can be read" in capsys.readouterr().err
+
+
+def test_a_group_is_one_however_its_accents_are_stored(labels):
+    groups = zip(NAMES, ["for\u00eat", "fore\u0302t", "FOR\u00caT", "lac"])
+    Path("groups.csv").write_text("image,group\n" + "".join(f"{a},{b}\n" for a, b in groups), "utf-8")
+    assert pictures("make=average", "data.path=labels.csv", "data.groups=groups.csv", "only=fore\u0302t") == 0
+    assert column("average", "objects") == ["3"]
+
+
+def test_only_some_images_take_their_own_boxes(aam, checkpoint, folder, boxes, test_faces, caplog):
+    names = [test_faces.paths[row].name for row in (3, 1)]
+    source = f"checkpoint={checkpoint}", f"images={folder}", f"boxes={boxes}", "keep_doubtful=true"
+    assert pictures("make=aligned", *source, f"only=[{','.join(names)}]", "size=40") == 0
+    fit = aam.fit([folder / name for name in names], boxes=test_faces.boxes[[3, 1]])
+    np.testing.assert_allclose(
+        np.array(column("aligned", "confidence"), float), fit.confidence.cpu(), atol=0.01
+    )
+    assert column("aligned", "source") == names and "not among the images" not in caplog.text
+
+
+def test_the_run_of_a_video_is_named_as_such_in_one_line(capsys):
+    rows = "".join(f"{frame},9,9,50,9,30,50,0.9,1\n" for frame in range(30))
+    Path("predictions.csv").write_text(f"image,x0,y0,x1,y1,x2,y2,confidence,ok\n{rows}")
+    assert pictures("make=average", "data.path=.") == 2
+    (message,) = capsys.readouterr().err.splitlines()
+    assert "frames of a video" in message

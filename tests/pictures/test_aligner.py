@@ -19,7 +19,7 @@ from tests.pictures.support import (
     places,
     turning,
 )
-from torchaam import Aligner, Dataset, InputError
+from torchaam import Aligner, Dataset, InputError, Picture
 from torchaam.data.images import read_image
 from torchaam.ops.mesh import rasterise, signed_areas
 from torchaam.pictures import aligner as module
@@ -268,3 +268,17 @@ def test_rasterising_agrees_with_a_search_and_leaves_no_gap(seed):
     affine = mesh.transform[owners]
     weights = np.einsum("hwij,hwj->hwi", affine[:, :, :2], pixels - affine[:, :, 2])
     assert owners.min() >= 0 and weights.min() > -1e-5 and weights.sum(2).max() < 1 + 1e-5
+
+
+@pytest.mark.parametrize("degrees", [0, 180])
+def test_pictures_lie_as_the_objects_that_are_not_turned_over(degrees):
+    turns = [turning(1, 3), turning(1, -3), turning(1, degrees + 9, True), turning(1, degrees + 2, True)]
+    mean = Aligner(dataset(*map(photograph, turns))).mean.numpy()
+    np.testing.assert_allclose(mean - mean.mean(0), SHAPE - SHAPE.mean(0), atol=0.01)
+
+
+@pytest.mark.parametrize(("suffix", "width"), [("webp", 16_384), ("jpg", 65_501)])
+def test_a_picture_too_wide_for_its_file_type_is_refused(tmp_path, suffix, width):
+    with pytest.raises(InputError, match=f"{width - 1:,} pixels a side"):
+        Picture(np.zeros((2, width), np.uint8), torch.zeros(3, 2)).save(tmp_path / f"a.{suffix}")
+    assert not list(tmp_path.iterdir())

@@ -15,6 +15,7 @@ from torchaam.viz.style import stretched
 
 LOSSLESS, LOSSY = (".png", ".tif", ".tiff"), (".jpg", ".jpeg", ".webp")
 QUALITY = 95  # of lossy files: a second compression should not show
+_WIDEST = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383}  # pixels a side that their encoders take
 _WIDENING = 257  # takes 8-bit white to 16-bit white
 
 
@@ -47,6 +48,8 @@ def write_pixels(path: Path, pixels: np.ndarray) -> None:  # (H, W) or (H, W, 3)
         import tifffile
 
         tifffile.imwrite(path, pixels, photometric="rgb" if pixels.ndim == 3 else "minisblack", metadata=None)
+    elif max(pixels.shape[:2]) > _WIDEST[suffix]:
+        raise InputError(f"a {suffix} file holds {_WIDEST[suffix]:,} pixels a side; use png, or a lower size")
     else:
         shown = pixels if pixels.dtype == np.uint8 else stretched(pixels)
         Image.fromarray(shown).save(path, quality=QUALITY, subsampling=0)

@@ -51,7 +51,7 @@ class Maker:
                 made[row] = result
             self.progress(self.settings.make, done, len(wanted))
         if not made:
-            raise InputError(f"no image can be read; {self.problems[wanted[0]]}")
+            raise InputError(f"no picture can be made; {self.problems[wanted[0]]}")
         rows, landmarks = list(made), self._landmarks(list(made.values()))
         own, names = data.subset(rows), relative_names(data.paths)
         landmarks = replace(
@@ -71,12 +71,13 @@ class Maker:
 
     def averages(self) -> list[Path]:
         groups = self._groups()
-        made = [
-            (self.folder.add(stem, picture), picture.points)
-            for stem, picture in zip(group_stems(list(groups)), self._averaged(groups.values()))
-        ]
-        counts = [sum(row not in self.problems for row in rows) for rows in groups.values()]
-        landmarks, columns = self._landmarks(made), {"group": list(groups), "objects": counts}
+        stems = dict(zip(groups, group_stems(list(groups))))
+        made = {
+            name: (self.folder.add(stems[name], picture), picture.points)
+            for name, picture in self._readable(groups.items(), self._average, least=1)
+        }
+        counts = [sum(row not in self.problems for row in groups[name]) for name in made]
+        landmarks, columns = self._landmarks(list(made.values())), {"group": list(made), "objects": counts}
         self.folder.finish(landmarks.paths, landmarks, columns if self.settings.format == "csv" else {})
         return landmarks.paths
 
@@ -91,8 +92,8 @@ class Maker:
             )
         if self.settings.filetype == "gif":
             check_gif_size(self.aligner.size, count)
-        by_group = is_by_group(self.settings)
-        pictures = self._averaged(stops) if by_group else (self.aligner.align(row) for (row,) in stops)
+        make = self._average if is_by_group(self.settings) else self._aligned
+        pictures = (picture for _, picture in self._readable(enumerate(stops), make, least=2))
         stream = self._counted(morph(pictures, frames), count)
         if f".{self.settings.filetype}" in ANIMATIONS:
             name = f"morph.{self.settings.filetype}"
@@ -123,9 +124,33 @@ class Maker:
         )
         return [groups[name] for name in order]
 
-    def _averaged(self, groups: Iterable[list[int]]) -> Iterator[Picture]:
+    def _average(self, rows: list[int]) -> Picture:
         options = {"own_shape": self.settings.own_shape, "problems": self.problems, "progress": self.progress}
-        return (self.aligner.average(rows, **options) for rows in groups)
+        return self.aligner.average(rows, **options)
+
+    def _aligned(self, rows: list[int]) -> Picture:
+        try:
+            return self.aligner.align(rows[0])
+        except InputError as error:
+            self.problems[rows[0]] = str(error)
+            raise
+
+    def _readable(
+        self, named_rows: Iterable[tuple[Any, list[int]]], make: Callable[[list[int]], Picture], least: int
+    ) -> Iterator[tuple[Any, Picture]]:
+        """The picture of each set of rows that has an image which can be read. It takes `least` of them."""
+        count = 0
+        for name, rows in named_rows:
+            try:
+                picture = make(rows)
+            except InputError:
+                if not self.problems.keys() >= set(rows):  # the error is not about its images
+                    raise
+            else:
+                count += 1
+                yield name, picture
+        if count < least:
+            raise InputError(f"too few images can be read; {next(iter(self.problems.values()))}")
 
     def _counted(self, frames: Iterable[Picture], count: int) -> Iterator[Picture]:
         for done, frame in enumerate(frames, 1):

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,7 +23,7 @@ from torchaam.data.findings import Findings
 from torchaam.data.images import find_images
 from torchaam.data.loading.groups import find_groups
 from torchaam.data.matching import match_names
-from torchaam.data.paths import relative_names, some
+from torchaam.data.paths import folded, relative_names, some
 from torchaam.data.scales import dicom_spacings, with_spacing
 from torchaam.errors import InputError
 from torchaam.inference.aam import AAM
@@ -110,11 +111,13 @@ def _fitted(settings: Settings, aam: AAM, folder: Path) -> Objects:
 
 def _fits(aam: AAM, paths: list[Path], wanted: list[int], boxes: str | None) -> fitting.Rows:
     """The rows of the `wanted` images."""
-    paths = [paths[image] for image in wanted]
-    work: Any = partial(fitting.from_search, aam, paths)
+    own = [paths[image] for image in wanted]
+    work: Any = partial(fitting.from_search, aam, own)
     if boxes:
-        work = partial(fitting.from_boxes, aam, paths, *match_boxes(boxes, paths))
-    batches = fitting.plan_batches(aam, [fitting.SEARCH_COST] * len(paths), file_sizes(paths))
+        owners, corners = match_boxes(boxes, paths)  # to all images, or those not wanted would seem missing
+        kept = np.isin(owners, wanted)
+        work = partial(fitting.from_boxes, aam, own, np.searchsorted(wanted, owners[kept]), corners[kept])
+    batches = fitting.plan_batches(aam, [fitting.SEARCH_COST] * len(own), file_sizes(own))
     rows = fitting.merged(list(in_batches(work, batches, "fitting")))
     return rows._replace(image=torch.tensor(wanted)[rows.image])
 
@@ -126,8 +129,8 @@ def _chosen(settings: Settings, paths: Sequence[Path], groups: list[str] | None)
     names = list(map(str, settings.only if isinstance(settings.only, list) else [settings.only]))
     keys: Sequence[Any] = paths
     if groups is not None and is_by_group(settings):
-        keys, wanted = [group.casefold() for group in groups], [name.casefold() for name in names]
-        if unknown := [name for name in names if name.casefold() not in keys]:
+        keys, wanted = list(map(folded, groups)), list(map(folded, names))
+        if unknown := [name for name in names if folded(name) not in keys]:
             raise InputError(
                 f"only= names {some(unknown)}, but the groups are {some(sorted(set(groups)), 20)}"
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchaam.data.findings import Findings
 from torchaam.data.image_tables import by_image, read_column
-from torchaam.data.paths import PathLike, relative_names, suffix_of
+from torchaam.data.paths import PathLike, folded, relative_names, suffix_of
 from torchaam.errors import InputError
 
 
@@ -20,7 +20,7 @@ def find_groups(groups: PathLike, paths: Sequence[Path], findings: Findings) -> 
         f"{path}: groups={groups} gives it no group" for path, g in zip(paths, found) if not g
     ]
     spellings: dict[str, str] = {}  # "Anna" and "anna" must not end up in different folds
-    return [spellings.setdefault(group.casefold(), group) for group in found]
+    return [spellings.setdefault(folded(group), group) for group in found]
 
 
 def _from_pattern(pattern: str, paths: Sequence[Path]) -> list[str]:

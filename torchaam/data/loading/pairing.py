@@ -114,6 +114,13 @@ def _is_labelled(record: Record) -> bool:
 
 
 def _report_lost(lost: list[Record], kept: list[Record], hint: str, skip: bool, findings: Findings) -> None:
+    if lost and not (kept or skip) and all(r.image.isdecimal() and not r.optional_image for r in lost):
+        findings.problems.append(
+            f"{lost[0].source}: the images {some([record.image for record in lost], 3)} are not found "
+            "(set images= to their folder). If they are the frames of a video, "
+            "`torchaam label images=VIDEO predictions=RUN` saves those as files, and exports their points"
+        )
+        return
     named = [record for record in lost if not record.optional_image and not record.exact_image]
     similar = match_names([r.image for r in named], [r.image for r in kept]) if named and not skip else {}
     for record in lost:
