@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """For compilers, which make so many objects that collecting would take a tenth of their time."""
+    """For compilers and parsers, which make so many objects that collecting takes much of their time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

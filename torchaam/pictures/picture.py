@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from torchaam.data.images.writing import write_png
 from torchaam.errors import InputError
 from torchaam.files import atomic
 from torchaam.viz.style import stretched
@@ -40,10 +41,8 @@ class Picture(NamedTuple):
 
 def write_pixels(path: Path, pixels: np.ndarray) -> None:  # (H, W) or (H, W, 3)
     suffix = path.suffix.lower()
-    if suffix == ".png":  # Pillow writes no 16-bit colour, and is slower
-        from imagecodecs import PNG, png_encode
-
-        path.write_bytes(png_encode(pixels, level=1, filter=PNG.FILTER.UP, strategy=PNG.STRATEGY.RLE))
+    if suffix == ".png":
+        write_png(path, pixels)
     elif suffix in LOSSLESS:
         import tifffile
 

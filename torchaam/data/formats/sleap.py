@@ -10,10 +10,10 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from torchaam.data.formats.lines import Lines
 from torchaam.data.formats.record import WRITTEN_BY, Record, no_points
+from torchaam.data.images.writing import write_png
 from torchaam.errors import InputError
 from torchaam.extras import require_extra
 from torchaam.files import atomic
@@ -90,8 +90,7 @@ def _frame_file(video: Any, index: int, path: Path) -> str:
                 video.open(source)
             pixels = np.asarray(video[index])
             with atomic(file) as partial:
-                image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-                image.save(partial, compress_level=1)  # the quickest
+                write_png(partial, pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
         except Exception as error:  # each of sleap-io's decoders has its own kinds
             raise InputError(f"{path}: cannot save frames of {source} in {file.parent} ({error})") from error
     return os.path.abspath(file)

@@ -10,6 +10,7 @@ from torchaam.data.loading.false_points import blank_placeholders, check_not_shi
 from torchaam.data.loading.options import Options
 from torchaam.data.shapes import LARGEST
 from torchaam.errors import InputError
+from torchaam.ops.garbage import without_collection
 
 
 def read_records(
@@ -20,7 +21,8 @@ def read_records(
     for file in files:
         records = by_file[file] = []
         try:
-            found = spec.read(file)
+            with without_collection():  # it would walk the parsed document again and again
+                found = spec.read(file)
         except InputError as error:
             findings.problems.append(str(error))
             continue
