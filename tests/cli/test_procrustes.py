@@ -122,3 +122,26 @@ def test_fits_of_dicom_files_have_their_true_proportions(aam, test_faces):
     result, expected = procrustes(fit, keep_doubtful=True), procrustes(fit.points.cpu().numpy() * (0.2, 0.4))
     np.testing.assert_allclose(result.coordinates, expected.coordinates, atol=1e-9)
     np.testing.assert_allclose(result.centroid_size_mm, expected.centroid_size)
+
+
+def test_numbers_do_not_find_a_stray_image_nearby():
+    Path("other").mkdir()
+    Path("run").mkdir()
+    Image.new("L", (500, 500)).save("other/1.png")
+    archive(leaves(), lambda n: f"ID={n}\n")
+    assert main(["procrustes", f"data.path={Path('a.tps').rename('run/a.tps')}", "out=shapes"]) == 0
+    assert column("image") == list("012345")
+    rows = ["scorer" + ",s" * 6, "bodyparts,a,a,b,b,c,c", "coords" + ",x,y" * 3, "1,10,20,30,5,40,45"]
+    Path("run/video.csv").write_text("\n".join(rows))
+    with pytest.raises(InputError, match="frames of a video"):
+        load_dataset("run/video.csv")
+    assert load_dataset("run/video.csv", images="other").paths[0].name == "1.png"
+
+
+def test_a_file_of_groups_is_never_taken_for_a_pattern():
+    archive(leaves(2), lambda n: f"ID=leaf {n}\n")
+    Path("species.txt").write_text("ID\tgroup\nleaf 0\toak\nleaf 1\tash\n")  # as Excel saves text
+    assert load_dataset("a.tps", shapes_only=True, groups="species.txt").groups == ["oak", "ash"]
+    Path("species.xlsx").write_bytes(b"PK\3\4\x14\0\0\0\xff")
+    with pytest.raises(InputError, match=r"species\.xlsx: .* save it as CSV"):
+        load_dataset("a.tps", shapes_only=True, groups="species.xlsx")

@@ -108,7 +108,9 @@ class _Layout:
             points = values[coordinates]
             points[flags[values[flags[:, 1]] <= 0, 0]] = np.nan
             source = f"{where}, individual {individual!r}" if len(self._animals) > 1 else where
-            objects.append(Record(source, name, points, parts, number=number, lines=lines, notes=self._notes))
+            record = Record(source, name, points, parts, number=number, lines=lines, notes=self._notes)
+            record.exact_image = name.isdecimal()  # a video's frame, which is not any 1.png nearby
+            objects.append(record)
         # An individual that is not in the picture has empty cells.
         return [record for record in objects if not np.isnan(record.points).all()] or objects[:1]
 

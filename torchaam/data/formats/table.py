@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from torchaam.data.formats.text import parse_numbers, read_text
+from torchaam.data.paths import suffix_of
 from torchaam.errors import InputError
 
+SPREADSHEETS = (".xlsx", ".xls", ".ods")
 # Headers of the column that names the image, the likeliest first.
 _IMAGE_COLUMNS = (
     *("image", "imagepath", "imagefile", "imagename", "filepath", "path", "filename", "file", "img"),
@@ -49,6 +51,8 @@ class Table:
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
     """The table under the first row that `is_header`, whichever separator makes it so."""
+    if suffix_of(path) in SPREADSHEETS:
+        raise InputError(f"{path}: a spreadsheet's own file is not read; save it as CSV")
     text = read_text(path)
     for separator in ",;\t|":
         rows = _rows(path, text, separator)

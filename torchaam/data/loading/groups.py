@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchaam.data.findings import Findings
+from torchaam.data.formats.table import SPREADSHEETS
 from torchaam.data.image_tables import by_image, read_column
 from torchaam.data.paths import PathLike, folded, relative_names, suffix_of
 from torchaam.errors import InputError
@@ -12,7 +13,7 @@ from torchaam.errors import InputError
 
 def find_groups(groups: PathLike, paths: Sequence[Path], findings: Findings) -> list[str]:
     """A group per path, from a regular expression or from a CSV of image,group."""
-    if isinstance(groups, str) and suffix_of(groups) not in (".csv", ".tsv"):
+    if isinstance(groups, str) and suffix_of(groups) not in (".csv", ".tsv", ".txt", *SPREADSHEETS):
         found = _from_pattern(groups, paths)
     else:
         found = _from_table(Path(groups).expanduser(), paths, findings)

@@ -41,6 +41,9 @@ def with_images(
     named: set[str] = set()
     for folder, records in by_folder.items():
         candidates = _candidates(records, folder, finder, recorded)
+        if options.shapes_only and not finder.is_given and 2 * sum(map(bool, candidates)) < len(records):
+            # Most have no image, so the few that are found are likely namesakes, as of ID=1.
+            candidates = [[] if can_do_without_image(r, options) else c for r, c in zip(records, candidates)]
         named.update(file for found in candidates for file in found)
         hint = "" if finder.is_given or any(candidates) else "set images= to its folder; "
         lost, start = [], len(kept)

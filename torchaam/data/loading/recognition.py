@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchaam.data.findings import Findings
 from torchaam.data.formats import FORMATS, coco, csv_columns, deeplabcut, sliders
-from torchaam.data.formats.table import read_table
+from torchaam.data.formats.table import SPREADSHEETS, read_table
 from torchaam.data.formats.text import read_text
 from torchaam.data.images import IMAGE_SUFFIXES, image_stem
 from torchaam.data.images.finding import is_image_file
@@ -23,7 +23,7 @@ _OWN_SUFFIXES = (".pts", ".asf", ".ljson", ".tps")  # files that are annotations
 # Of labelling tools and of array libraries: DeepLabCut, NTSYS, Slicer, ImageJ and others.
 _DATA_SUFFIXES = {
     *(".h5", ".hdf5", ".nwb", ".nts", ".dta", ".fcsv", ".roi", ".pp", ".lmk", ".land"),
-    *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", ".xlsx", ".xls", ".ods"),
+    *(".mat", ".npy", ".npz", ".pkl", ".pickle", ".parquet", ".rds", ".rdata", *SPREADSHEETS),
 }
 # Documents, programs and settings may speak of landmarks, or list numbers, without being labels.
 _OTHER_SUFFIXES = (
