@@ -19,9 +19,17 @@ class Trace(NamedTuple):
     confidence: tuple[Tensor, ...] | None  # (N,) log odds, and (N, P) expected errors and likelihoods
 
 
+Columns = tuple[np.ndarray, ...]  # of a `Result`
+
+
 class Single(Protocol):
-    def __call__(self, image: np.ndarray, start: np.ndarray, first: int = 0) -> tuple[np.ndarray, ...]:
-        """`Cascade.run` in NumPy, from one (P, 2) start in an (H, W) image such as `pack` takes."""
+    def __call__(
+        self, image: np.ndarray, start: np.ndarray, first: int = 0, box: np.ndarray = ...
+    ) -> Columns:
+        """`Cascade.run` in NumPy, from one (P, 2) start in an (H, W) image such as `pack` takes.
+
+        Given a float32 `box` (1, 4), the start is a template, which is placed in it.
+        """
 
 
 class Backend:

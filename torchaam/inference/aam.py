@@ -87,10 +87,10 @@ class AAM(TrainedModel):
         if self.is_auto and is_small(images, boxes, points) and (host := self.for_small_calls()) is not self:
             options = {"image_index": image_index, "pinned": pinned, "skip_unreadable": skip_unreadable}
             return handed_back(host.fit(images, boxes, points, **options), self)
-        runner = self._current_runner()
         from_boxes = boxes is not None and points is None and image_index is None and pinned is None
-        if from_boxes and (single := fit_single(self, runner, images, boxes)) is not None:
+        if from_boxes and (single := fit_single(self, self._unchanged_runner(), images, boxes)) is not None:
             return single
+        runner = self._current_runner()
         request = checked_request(len(self.names), images, boxes, points, image_index, pinned)
         has_starts = request.boxes is not None or request.points is not None
         with full_precision(runner.device):
@@ -154,9 +154,16 @@ class AAM(TrainedModel):
         return host.model or self
 
     def _current_runner(self) -> Runner:
+        runner = self._unchanged_runner()
+        return runner if runner.backend is backend_for(runner.device) else self._new_runner()
+
+    def _unchanged_runner(self) -> Runner:
+        """The back end is not chosen again, which would add a tenth to a single fit."""
         runner = vars(self).get("_runner")
-        if runner is None or not runner.is_current() or runner.backend is not backend_for(runner.device):
-            runner = vars(self)["_runner"] = Runner(self.cascade, backend_for(self.device))
+        return runner if runner is not None and runner.is_current() else self._new_runner()
+
+    def _new_runner(self) -> Runner:
+        runner = vars(self)["_runner"] = Runner(self.cascade, backend_for(self.device))
         return runner
 
     def _joined(self, parts: Iterable[tuple[Result, dict[int, str]]]) -> tuple[Result, dict[int, str]]:

@@ -30,14 +30,14 @@ class HostCopy:
     """It is good for as long as `is_current` says."""
 
     def __init__(self, model: TrainedModel) -> None:
-        self._watch, tensors = Watch(model), [*model.buffers(), *model.parameters()]
+        tensors = [*model.buffers(), *model.parameters()]
         # A backbone is always quicker on a GPU. Users' hooks expect their own modules and device.
         # Edits to tensors from inference mode are not counted, so a copy would miss them.
         is_wanted = (
             model.cascade.encoder is None and is_stock(model) and not any(map(Tensor.is_inference, tensors))
         )
         self.model: Any = copy.deepcopy(model).cpu() if is_wanted else None
-        self._tensors = tensors if is_wanted else []
+        self._watch, self._tensors = Watch(model), tensors if is_wanted else []
         self._versions = [*map(_VERSION, self._tensors)]
 
     def is_current(self) -> bool:

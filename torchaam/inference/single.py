@@ -1,8 +1,8 @@
 """One grey array and one box, as in a camera's loop. The general way there would take longer than the fit."""
 
+import math
 from typing import Any
 
-import numpy as np
 import torch
 
 from torchaam.backends.runner import Runner
@@ -13,6 +13,8 @@ from torchaam.inference.fit import Fit
 from torchaam.model.confidence import confidence_of
 from torchaam.model.trained import TrainedModel
 
+_DIAGONAL = 2.828  # resolutions; just under that of the smallest box whose image is shrunk
+
 
 def fit_single(model: TrainedModel, runner: Runner, images: Any, boxes: Any) -> Fit | None:
     """None for any other call, a faulty one included."""
@@ -22,18 +24,15 @@ def fit_single(model: TrainedModel, runner: Runner, images: Any, boxes: Any) -> 
     box = as_numbers("boxes", boxes)
     if box.shape not in ((4,), (1, 4)):
         return None
-    left, top, right, bottom = numbers = box.ravel().tolist()
+    # NumPy's arithmetic is left out: even on single numbers it would add half to the fit's time.
+    box = box.reshape(1, 4)
+    ((left, top, right, bottom),) = box.tolist()
     if not (-FARTHEST < left < right < FARTHEST and -FARTHEST < top < bottom < FARTHEST):
         return None
-    # As `place` does it, to the last bit, but on numbers and not arrays.
-    left, top, right, bottom = map(np.float32, numbers)
-    width, height = right - left, bottom - top
-    size = np.sqrt((width * width + height * height) * 0.5)
-    if size >= 2 * runner.cascade.resolution:
+    if math.hypot(right - left, bottom - top) >= _DIAGONAL * runner.cascade.resolution:
         return None
-    start = runner.template * size + np.array(((left + right) * 0.5, (top + bottom) * 0.5))
-    steps, odds, errors, likelihoods = runner.single(image, start)
-    odds[0] = confidence_of(odds[0])
+    steps, odds, errors, likelihoods = runner.single(image, runner.template, 0, box)
+    odds[0] = confidence_of(odds.item())
     tensor = torch.from_numpy
     return Fit(
         tensor(steps[:, -1]), tensor(odds), tensor(errors), tensor(likelihoods), tensor(steps), [image], model

@@ -1,6 +1,8 @@
 """The base of everything that a model file holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import is_
 from typing import Any, Self, dataclass_transform
 
 from torch import Tensor, nn
@@ -11,6 +13,11 @@ _assignments = 0
 def assignments() -> int:
     """How often a field of any part has been set. While this stays the same, no part has been replaced."""
     return _assignments
+
+
+def _count_assignment() -> None:
+    global _assignments
+    _assignments += 1
 
 
 @dataclass_transform(eq_default=False)
@@ -29,7 +36,6 @@ class Part(nn.Module):
         return part
 
     def __setattr__(self, name: str, value: Any) -> None:
-        global _assignments
         if isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
             vars(self).pop(name, None)  # it may have been None
             self.register_buffer(name, value.contiguous())
@@ -37,7 +43,19 @@ class Part(nn.Module):
             super().__setattr__(name, nn.ModuleList(value))
         else:
             super().__setattr__(name, value)
-        _assignments += 1
+        _count_assignment()
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        super().register_buffer(name, tensor, persistent)
+        _count_assignment()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """What `to`, `double` and their like go through. It replaces tensors without setting them."""
+        before = [*self._buffers.values()]
+        super()._apply(fn, recurse)
+        if not all(map(is_, before, self._buffers.values())):
+            _count_assignment()
+        return self
 
 
 def is_plain(module: nn.Module, cls: type) -> bool:

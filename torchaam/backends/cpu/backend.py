@@ -8,7 +8,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
-from torchaam.backends.base import Backend, Single, Trace
+from torchaam.backends.base import Backend, Columns, Single, Trace
 from torchaam.backends.cpu import kernel
 from torchaam.backends.cpu.images import UNTURNED, HostImages, entry_of
 from torchaam.backends.cpu.memory import working_memory
@@ -18,6 +18,7 @@ from torchaam.ops.images import Images
 from torchaam.ops.threads import parallel, spans
 
 _CHUNK = 16  # so many objects' pixels stay in the cache from stage to stage, beside one stage's R
+_NO_BOXES = np.empty((0, 4), np.float32)
 
 
 class CpuKernel(Backend):
@@ -31,17 +32,28 @@ class CpuKernel(Backend):
         return pack_part(part)
 
     def run(self, prepared: Sequence[PackedStage], images: Images, points: Tensor) -> Trace:
-        images = images.plain
+        images, sequence = images.plain, _Sequence(prepared)
         assert isinstance(images, HostImages)
-        steps, *confidence = _Sequence(prepared).run(images.table, images.views, images.per_image(points))
-        judged = tuple(map(torch.from_numpy, confidence)) if prepared[-1].is_estimator else None
+        steps, logits, landmarks = results = sequence.begin(len(points), images.per_image(points))
+
+        def work(rows: slice) -> None:
+            sequence.run(images.table, images.views, _NO_BOXES, results, rows.start, rows.stop)
+
+        if len(points) <= _CHUNK:
+            work(slice(0, len(points)))
+        else:
+            list(parallel(work, spans(len(points), _CHUNK)))
+        judged = tuple(map(torch.from_numpy, (logits, *landmarks))) if prepared[-1].is_estimator else None
         return Trace(torch.from_numpy(steps), judged)
 
     def single(self, prepared: Sequence[PackedStage]) -> Single:
         sequences = [_Sequence(prepared[first:]) for first in range(len(prepared))]
 
-        def run(image: ndarray, start: ndarray, first: int = 0) -> tuple[ndarray, ...]:
-            return sequences[first].run(np.array(entry_of(image), np.int64, ndmin=3), UNTURNED, start[None])
+        def run(image: ndarray, start: ndarray, first: int = 0, box: ndarray = _NO_BOXES) -> Columns:
+            sequence = sequences[first]
+            steps, logits, landmarks = results = sequence.begin(1, start)
+            sequence.run(np.array(entry_of(image), np.int64, ndmin=3), UNTURNED, box, results, 0, 1)
+            return steps, logits, landmarks[0], landmarks[1]
 
         return run
 
@@ -51,36 +63,25 @@ class _Sequence:
 
     def __init__(self, prepared: Sequence[PackedStage]) -> None:
         records, self._storages, counts, estimators, warps, rooms = zip(*prepared)
+        if min(counts) != max(counts):
+            raise ValueError(f"the stages differ in their numbers of landmarks: {counts}")
         self._records = np.frombuffer(b"".join(records), STAGE_RECORD)
-        self._shapes, self._steps = {(count, 2) for count in counts}, 1 + len(prepared) - estimators[-1]
+        self._count, self._steps = counts[0], 1 + len(prepared) - estimators[-1]
         self._warps, self._room = any(warps) or None, max(rooms)
 
-    def run(self, table: ndarray, views: ndarray, start: ndarray) -> tuple[ndarray, ...]:  # start (N, P, 2)
-        """The columns of a `Result`. Without an estimator, only the steps are filled in."""
-        if self._shapes != {start.shape[1:]}:
-            raise ValueError(f"expected points of shape {min(self._shapes)} and got {start.shape[1:]}")
-        objects, count, _ = start.shape
+    def begin(self, objects: int, start: ndarray) -> Columns:  # (N, P, 2) or (P, 2)
+        """The kernel's `steps`, `logits` and `landmarks`. Only an estimator fills in the last two."""
+        count = self._count
+        if start.shape[-2:] != (count, 2):
+            raise ValueError(f"expected points of shape {count, 2} and got {start.shape[-2:]}")
         steps = np.empty((objects, self._steps, count, 2), np.float32)
         steps[:, 0] = start
-        logits, landmarks = np.empty(objects, np.float32), np.empty((2, objects, count), np.float32)
+        return steps, np.empty(objects, np.float32), np.empty((2, objects, count), np.float32)
 
-        def work(rows: slice) -> None:
-            scratch = working_memory(5, self._room)
-            kernel.run(
-                table,
-                views,
-                self._records,
-                steps,
-                logits,
-                landmarks,
-                scratch,
-                rows.start,
-                rows.stop,
-                self._warps,
-            )
-
-        if objects <= _CHUNK:
-            work(slice(0, objects))
-        else:
-            list(parallel(work, spans(objects, _CHUNK)))
-        return steps, logits, landmarks[0], landmarks[1]
+    def run(
+        self, table: ndarray, views: ndarray, boxes: ndarray, out: Columns, first: int, last: int
+    ) -> None:
+        (steps, logits, landmarks), scratch = out, working_memory(5, self._room)
+        kernel.run(
+            table, views, boxes, self._records, steps, logits, landmarks, scratch, first, last, self._warps
+        )

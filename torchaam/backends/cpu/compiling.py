@@ -40,6 +40,11 @@ def inner(function: Callable[..., Any]) -> Any:
     return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
+def exact(function: Callable[..., Any]) -> Any:
+    """`inner`, but each product is rounded before it is added, as in NumPy."""
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "fastmath": False})(function)
+
+
 @cache
 def _announce() -> None:
     logging.getLogger("torchaam").warning("Compiling for this processor: a few seconds, the first time only.")

@@ -10,17 +10,19 @@ from torchaam.backends.cpu import simd
 from torchaam.backends.cpu.compiling import inner
 from torchaam.backends.cpu.memory import Floats, Integers, ahead, f32, floats, integers, smaller, within
 from torchaam.backends.cpu.records import Record
-from torchaam.backends.cpu.sampling import interpolate
-from torchaam.backends.cpu.simd import LANES, absolute, fill, load, maximum, minimum, store, times_sign
+from torchaam.backends.cpu.sampling import interpolate, locate, read
+from torchaam.backends.cpu.simd import LANES, absolute, at_most, fill, load, maximum, minimum, store
 from torchaam.ops.gradients import DIRECTIONS, LEAST_SHARE, ON_EDGE, TINY
 
 _CELL = DIRECTIONS * LANES
-_DIAGONAL = 2**0.5 / 4
+_DIAGONAL = 2**0.5
 
 
 def hog_room(blocks: int, samples: int, cells: int) -> int:
     """How many floats `hog_features` works in."""
-    return (blocks + LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (samples * (samples + 3) + 6) * LANES
+    return (blocks + LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (
+        samples * (samples + 1 + max(2 * samples, cells * DIRECTIONS)) + 6
+    ) * LANES
 
 
 def warp_room(pixels: int) -> int:
@@ -35,63 +37,69 @@ def lane_of(values: Floats, block: int, size: int) -> Floats:
 
 
 @inner
-def _pool(pixels: Floats, hog: Record, out: Floats) -> None:
-    """Sum eight terms of each gradient (u, v): from (samples, samples, LANES) to (cells, cells, 8, LANES).
-
-    The terms are u, v, |u|, |v|, and min(|u|, |v|) plain and with the signs of u, v and uv. The eight
-    directions are linear in them, and they take half as many instructions.
-    """
-    cells, gradients, pooling = hog.cells, hog.samples - 1, floats(hog.pooling)
-    line, begin = hog.samples * LANES, 0
-    for i in range(0, cells * cells * _CELL, LANES):
-        store(out, i, fill(0))
-    for left in range(cells):
-        weights, top = ahead(pooling, left * gradients), 0
-        while begin < gradients - 1 and weights[begin] == 0:
-            begin += 1
-        end = begin + 1
-        while end < gradients and weights[end] != 0:
-            end += 1
-        for row in range(gradients):
-            upper, lower = ahead(pixels, row * line), ahead(pixels, row * line + line)
-            a = b = c = d = e = f = g = h = fill(0)
-            for column in range(begin, end):
-                i, weight = column * LANES, fill(weights[column])
-                u, v = load(lower, i + LANES) - load(upper, i), load(upper, i + LANES) - load(lower, i)
-                size_u, size_v = absolute(u), absolute(v)
-                least = minimum(size_u, size_v)
-                a, b, c, d = a + u * weight, b + v * weight, c + size_u * weight, d + size_v * weight
-                by_u, by_v = times_sign(weight, u), times_sign(weight, v)
-                e, f = e + least * weight, f + least * by_u
-                g, h = g + least * by_v, h + least * times_sign(by_u, v)
-            # A row of gradients feeds two neighbouring cells; move on once the first gets nothing.
-            if top < cells - 2 and pooling[top * gradients + row] == 0:
-                top += 1
-            for cell_row in range(top, top + 2):
-                sums = ahead(out, (cell_row * cells + left) * _CELL)
-                share = pooling[cell_row * gradients + row]
-                if share != 0:
-                    terms = a, b, c, d, e, f, g, h
-                    for k in range(DIRECTIONS):
-                        store(sums, k * LANES, load(sums, k * LANES) + terms[k] * share)
+def _tent(hog: Record, cell: int) -> tuple[Floats, int, int]:
+    """A cell's row of `hog.pooling`, and where its weights begin and end."""
+    gradients = hog.samples - 1
+    weights, begin, end = ahead(floats(hog.pooling), cell * gradients), 0, gradients
+    while begin < end and weights[begin] == 0:
+        begin += 1
+    while begin < end and weights[end - 1] == 0:
+        end -= 1
+    return weights, begin, end
 
 
 @inner
-def _to_directions(cell: Floats) -> simd.Vector:
-    """Turn a cell's (8, LANES) terms into its directions, and give their sum."""
-    u, v, size_u, size_v = load(cell, 0), load(cell, LANES), load(cell, 2 * LANES), load(cell, 3 * LANES)
-    least, by_u = load(cell, 4 * LANES), load(cell, 5 * LANES)
-    by_v, by_both = load(cell, 6 * LANES), load(cell, 7 * LANES)
-    east, west = least + by_u, least - by_u
+def _pool_across(pixels: Floats, lanes: int, hog: Record, out: Floats) -> None:
+    """Sum eight terms of each gradient (u, v): (samples, samples, lanes) to (cells, samples - 1, 8, LANES).
+
+    The terms are u, v, |u|, |v|, and the lesser of u or |u| and v or |v|. The eight directions are linear
+    in them, and they take half as many instructions.
+    """
+    line = hog.samples * lanes
+    for cell in range(hog.cells):
+        weights, begin, end = _tent(hog, cell)
+        for row in range(hog.samples - 1):
+            upper, lower = ahead(pixels, row * line), ahead(pixels, row * line + line)
+            a = b = c = d = e = f = g = h = fill(0)
+            i, column = begin * lanes, begin
+            while i < end * lanes:
+                weight = fill(weights[column])
+                u, v = load(lower, i + lanes) - load(upper, i), load(upper, i + lanes) - load(lower, i)
+                size_u, size_v = absolute(u), absolute(v)
+                a, b, c, d = a + u * weight, b + v * weight, c + size_u * weight, d + size_v * weight
+                e, f = e + minimum(u, v) * weight, f + at_most(v, size_u) * weight
+                g, h = g + at_most(u, size_v) * weight, h + at_most(size_u, size_v) * weight
+                i, column = i + lanes, column + 1
+            terms = a, b, c, d, e, f, g, h
+            for k in range(DIRECTIONS):
+                store(out, k * LANES, terms[k])
+            out = ahead(out, _CELL)
+
+
+@inner
+def _pool_down(rows: Floats, weights: Floats, begin: int, end: int, cell: Floats) -> simd.Vector:
+    """From the (samples - 1, 8, LANES) terms of `_pool_across` to a cell's directions. Gives their sum."""
+    u = v = size_u = size_v = lower = lower_v = lower_u = diagonals = fill(0)
+    for row in range(begin, end):
+        terms, weight = ahead(rows, row * _CELL), fill(weights[row])
+        u, v = u + load(terms, 0) * weight, v + load(terms, LANES) * weight
+        size_u, size_v = size_u + load(terms, 2 * LANES) * weight, size_v + load(terms, 3 * LANES) * weight
+        lower, lower_v = lower + load(terms, 4 * LANES) * weight, lower_v + load(terms, 5 * LANES) * weight
+        lower_u = lower_u + load(terms, 6 * LANES) * weight
+        diagonals = diagonals + load(terms, 7 * LANES) * weight
+    minus_u, minus_v = (size_u - u) * 0.5, (size_v - v) * 0.5
+    # Each is the sum of two diagonals, of which one is (1, 1).
+    with_u, with_v, opposite = lower_u + minus_u, lower_v + minus_v, lower + minus_u + minus_v
+    both = (with_u + with_v + opposite - diagonals) * 0.5
     directions = (
-        (size_u + u - east) * 0.5,
-        (east + (by_v + by_both)) * _DIAGONAL,
-        (size_v + v - (least + by_v)) * 0.5,
-        (west + (by_v - by_both)) * _DIAGONAL,
-        (size_u - u - west) * 0.5,
-        (west - (by_v - by_both)) * _DIAGONAL,
-        (size_v - v - (least - by_v)) * 0.5,
-        (east - (by_v + by_both)) * _DIAGONAL,
+        u + minus_u - with_u,
+        both * _DIAGONAL,
+        v + minus_v - with_v,
+        (with_v - both) * _DIAGONAL,
+        minus_u - (diagonals - with_u),
+        (opposite - both) * _DIAGONAL,
+        minus_v - (diagonals - with_v),
+        (with_u - both) * _DIAGONAL,
     )
     energy = fill(0)
     for k in range(DIRECTIONS):
@@ -128,16 +136,17 @@ def _normalise(out: Floats, energies: Floats, shares: Floats, in_view: Floats, h
 @inner
 def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out: Floats) -> None:
     """Leave the features of (B, 3, 2) blocks at the start of `out`, as (B' / LANES, F, LANES)."""
-    count, cells, samples = hog.blocks, hog.cells, hog.samples
+    count, cells, samples, height, width = hog.blocks, hog.cells, hog.samples, image[1], image[2]
     area, room = cells * cells, (count + LANES - 1) & -LANES
-    features, line = area * DIRECTIONS, samples * LANES
+    features, line = area * DIRECTIONS, samples * samples * LANES
     energies = ahead(out, room * features)
     shares, in_view = ahead(energies, room), ahead(energies, 2 * room)
     axes = ahead(in_view, area * room)
-    xs = ahead(axes, 6 * LANES)
-    ys, pixels = ahead(xs, line), ahead(xs, 2 * line)
+    offsets = ahead(axes, 6 * LANES)  # of the samples from a block's centre, in its sides
+    pixels = ahead(offsets, samples * LANES)
+    xs = terms = ahead(pixels, line)  # one is done with before the other is needed
+    ys = ahead(xs, line)
     step, cell_step = f32(1) / f32(samples - 1), f32(1) / f32(cells)
-    offsets = ahead(pixels, samples * line)  # of the samples from a block's centre, in its sides
     for k in range(samples):
         offsets[k] = f32(k) * step - f32(0.5)
     per_pitch = f32(cells) / np.sqrt(blocks[2] * blocks[2] + blocks[3] * blocks[3])
@@ -150,27 +159,32 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out
         x, y = load(axes, 0), load(axes, LANES)
         across_x, across_y = load(axes, 2 * LANES), load(axes, 3 * LANES)
         down_x, down_y = load(axes, 4 * LANES), load(axes, 5 * LANES)
+        # The last few blocks' samples lie closer together, so that no pixels are read for the idle lanes.
+        lanes = LANES
+        while count - group <= lanes >> 1:
+            lanes >>= 1
         for row in range(samples):
             down = offsets[row]
             start_x, start_y = x + down_x * down, y + down_y * down
             for column in range(samples):
-                across = offsets[column]
-                store(xs, column * LANES, start_x + across_x * across)
-                store(ys, column * LANES, start_y + across_y * across)
-            interpolate(image, xs, ys, line, ahead(pixels, row * line))
-        _pool(pixels, hog, ahead(out, group * features))
+                at_x, at_y = start_x + across_x * offsets[column], start_y + across_y * offsets[column]
+                locate(height, width, at_x, at_y, xs, ys, pixels, (row * samples + column) * lanes)
+        read(image, xs, ys, samples * samples * lanes, pixels)
+        _pool_across(pixels, lanes, hog, terms)
         energy, shown = fill(0), fill(0)
         for row in range(cells):
             down = (f32(row) + f32(0.5)) * cell_step - f32(0.5)
+            weights, begin, end = _tent(hog, row)
             for column in range(cells):
                 cell, share = group * area + (row * cells + column) * LANES, fill(1)
                 if hog.usual:  # as `HOG.in_view`
                     across = (f32(column) + f32(0.5)) * cell_step - f32(0.5)
                     at_x, at_y = x + across_x * across + down_x * down, y + across_y * across + down_y * down
-                    far = minimum(fill(image[2] - 1) - at_x, fill(image[1] - 1) - at_y)
+                    far = minimum(fill(width - 1) - at_x, fill(height - 1) - at_y)
                     share = minimum(maximum(minimum(minimum(at_x, at_y), far) * per_pitch + ON_EDGE, 0), 1)
                     store(in_view, cell, share)
-                energy, shown = energy + _to_directions(ahead(out, cell * DIRECTIONS)) * share, shown + share
+                rows, own = ahead(terms, column * (samples - 1) * _CELL), ahead(out, cell * DIRECTIONS)
+                energy, shown = energy + _pool_down(rows, weights, begin, end, own) * share, shown + share
         store(energies, group, energy)
         store(shares, group, maximum(shown / area, LEAST_SHARE))
     _normalise(out, energies, shares, in_view, hog)

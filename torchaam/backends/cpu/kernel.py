@@ -12,13 +12,14 @@ from torchaam.backends.cpu.memory import ahead, aligned, data, floats
 from torchaam.backends.cpu.predictors import add_own_terms, additive_sum, block_products, joint_product
 from torchaam.backends.cpu.sampling import interpolate
 from torchaam.backends.cpu.simd import LANES
-from torchaam.backends.cpu.stages import align, estimate, move, patch_evidence, place
+from torchaam.backends.cpu.stages import align, estimate, into_box, move, patch_evidence, place
 
 
 @entry_point
 def run(
     table: ndarray,  # (N, planes, 4)
     views: ndarray,  # (N, 2, 2)
+    boxes: ndarray,  # (N, 4) into which the starts are moved first, or (0, 4)
     stages: ndarray,  # (S,) records, of which the last may be an estimator's
     steps: ndarray,  # (N, 1 + stages, P, 2), with the start filled in
     logits: ndarray,  # (N,)
@@ -33,6 +34,8 @@ def run(
     features = aligned(scratch)
     blocks, outputs = ahead(features, room), ahead(features, 2 * room)
     evidence, step = ahead(features, 3 * room), ahead(features, 4 * room)
+    for n in range(first, last if boxes.shape[0] else 0):
+        into_box(ahead(data(steps), 2 * count * n * steps.shape[1]), count, ahead(data(boxes), 4 * n))
     for index in range(stages.shape[0]):
         stage = stages[index]
         for n in range(first, last):

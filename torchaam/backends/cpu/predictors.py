@@ -69,10 +69,11 @@ def block_products(inputs: Floats, blocks: int, linear: Record, out: Floats) -> 
         r = ahead(matrix, smaller(first + 2, blocks - 1) * step)
         s = ahead(matrix, smaller(first + 3, blocks - 1) * step)
         a = b = c = d = _fill_few(0)
-        for feature in range(features - 1):
-            i, j = feature * LANES, feature * outputs
+        i = j = 0
+        while j < step - outputs:
             a, b = a + _load_few(p, j) * x[i], b + _load_few(q, j) * x[i + 1]
             c, d = c + _load_few(r, j) * x[i + 2], d + _load_few(s, j) * x[i + 3]
+            i, j = i + LANES, j + outputs
         store(out, first * outputs, a)
         store(out, (first + 1) * outputs, b)
         store(out, (first + 2) * outputs, c)

@@ -21,7 +21,6 @@ _FORCED = config.CPU_FEATURES  # type: ignore[attr-defined]  # by NUMBA_CPU_FEAT
 LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FORCED is None else _FORCED) else 8
 _F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(_F32, LANES)
-_SIGN = _INTS([-(2**31)] * LANES)
 
 
 class Vector(types.Type):
@@ -113,13 +112,13 @@ def minimum(left: Any, right: Any) -> Any:
     """The second for NaN."""
 
 
-def times_sign(left: Any, right: Any) -> Any:
-    """The first, negated where the second is negative."""
+def at_most(value: Any, bound: Any) -> Any:
+    """`minimum` for a bound from 0 up. It compares the bits as integers, beside the busy float units."""
 
 
-def _times_sign(builder: Any, a: Any, b: Any) -> Any:
-    sign = builder.and_(builder.bitcast(b, _INTS), _SIGN)
-    return builder.bitcast(builder.xor(builder.bitcast(a, _INTS), sign), _FLOATS)
+def _at_most(builder: Any, a: Any, b: Any) -> Any:
+    a, b = builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)
+    return builder.bitcast(builder.select(builder.icmp_signed("<", a, b), a, b), _FLOATS)
 
 
 _define(operator.add, _arithmetic("fadd"))
@@ -128,7 +127,7 @@ _define(operator.mul, _arithmetic("fmul"))
 _define(operator.truediv, _arithmetic("fdiv"))
 _define(maximum, _choice(">"))
 _define(minimum, _choice("<"))
-_define(times_sign, _times_sign)
+_define(at_most, _at_most)
 
 
 def _unary(name: str) -> Any:

@@ -5,7 +5,7 @@ They stand in for the tensor ops of `Stage` and `ConfidenceEstimator`.
 
 import math
 
-from torchaam.backends.cpu.compiling import inner
+from torchaam.backends.cpu.compiling import exact, inner
 from torchaam.backends.cpu.memory import (
     Floats,
     Integers,
@@ -22,6 +22,15 @@ from torchaam.model.confidence import DOUBTFUL_ERROR, ERROR_PER_ODDS, OUT_OF_VIE
 from torchaam.model.stage import SHARPNESS
 
 Pose = tuple[f32, f32, f32, f32]  # scale × cos, scale × sin, x and y
+
+
+@exact
+def into_box(points: Floats, count: int, box: Floats) -> None:
+    """Move (P, 2) points from the box of size 1 at the origin into `box`, as `cascade.place` does."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    size = math.sqrt((width * width + height * height) * f32(0.5))
+    for i in range(2 * count):
+        points[i] = (box[i & 1] + box[2 + (i & 1)]) * f32(0.5) + size * points[i]
 
 
 @inner
