@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 _EXACT = ("none", "ieee")
 
@@ -19,6 +21,37 @@ def full_precision(device: torch.device) -> Iterator[None]:
         nullcontext() if torch.compiler.is_compiling() else _EXACT_PRODUCTS,
     ):
         yield
+
+
+def convolve(
+    inputs: Tensor,  # (N, in, H, W)
+    weight: Tensor,  # (out, in, k, k)
+    bias: Tensor | None,  # (out,)
+    stride: int,
+    padding: int,
+) -> Tensor:
+    """`conv2d` in whole float32. cuDNN's default, TF32, moves a deep fit by tenths of a pixel.
+
+    It is turned off for this call alone, since torch's global setting cannot be put back as it was.
+    """
+    if not inputs.is_cuda or torch.compiler.is_compiling():
+        return F.conv2d(inputs, weight, bias, stride, padding)
+    cudnn = torch.backends.cudnn
+    return torch._convolution(
+        inputs,
+        weight,
+        bias,
+        stride=[stride] * 2,
+        padding=[padding] * 2,
+        dilation=[1, 1],
+        transposed=False,
+        output_padding=[0, 0],
+        groups=1,
+        benchmark=cudnn.benchmark,
+        deterministic=cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
+        cudnn_enabled=cudnn.enabled,
+        allow_tf32=False,
+    )
 
 
 class _ExactProducts:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torchaam.model.part import Part
+from torchaam.ops.precision import convolve
 
 
 class Convolution(Part):
@@ -19,7 +20,7 @@ class Convolution(Part):
     padding: int
 
     def forward(self, inputs: Tensor) -> Tensor:  # (N, in, H, W)
-        return F.conv2d(inputs, self.weight.permute(0, 3, 1, 2), self.bias, self.stride, self.padding)
+        return convolve(inputs, self.weight.permute(0, 3, 1, 2), self.bias, self.stride, self.padding)
 
 
 class Dense(Part):

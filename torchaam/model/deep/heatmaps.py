@@ -10,6 +10,7 @@ from torchaam.model.shape import ShapeModel
 from torchaam.ops.images import Images
 from torchaam.ops.linear import invert_2x2, invert_positive
 from torchaam.ops.maps import MappedImages
+from torchaam.ops.precision import convolve
 from torchaam.ops.similarity import align, transform, turn
 
 # All are tuned, and none is critical. Lengths are in the crop's coordinates, in which it is 2 wide.
@@ -86,7 +87,7 @@ def heatmaps(maps: list[Tensor], R: Tensor, kernels: list[int], side: int) -> Te
     total = None
     for each, kernel, weights in sorted(zip(maps, kernels, filters), key=lambda level: level[0].shape[2]):
         weights = weights.T.reshape(-1, kernel, kernel, each.shape[1]).permute(0, 3, 1, 2)
-        logits = F.conv2d(each, weights, padding=kernel // 2)
+        logits = convolve(each, weights, None, 1, kernel // 2)
         total = logits if total is None else logits + _resized(total, each.shape[2])
     assert total is not None
     return _resized(total, side).flatten(2)
