@@ -97,6 +97,8 @@ class SimulatedGpu(TorchFunctionMode):
     def _check(self, name, args, inputs):
         if any(each.upload not in current.stream.after for each in inputs if hasattr(each, "upload")):
             raise RuntimeError(f"{name} reads a tensor that another stream may still be uploading")
+        if name == "conv2d":
+            raise RuntimeError(f"{name} would run in TF32, as cuDNN does by default")
         if name in ("numpy", "__array__"):
             raise TypeError("a GPU tensor cannot become a NumPy array")
         if name in ("__getitem__", "__setitem__") and on_gpu(args[0]):
@@ -126,7 +128,7 @@ class SimulatedGpu(TorchFunctionMode):
             self._count("to")
             if current.capture:
                 current.capture.add(Tensor.to, (tensor, moved.dtype), {}, moved)
-        if crosses and to_gpu and current.stream is not DEFAULT:
+        if crosses and to_gpu and non_blocking and current.stream is not DEFAULT:
             moved.upload = current.stream.queue()
         if crosses and not to_gpu:
             self.downloaded = max(self.downloaded, moved.nbytes)

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from torchaam.backends.runner import Runner, run_stage
 from torchaam.inference.search import best_windows
 from torchaam.model.cascade import Cascade
 from torchaam.model.stage import Stage
+from torchaam.ops.devices import upload
 from torchaam.ops.images import PackedImages
 from torchaam.training.predictors.linear_boosting import rounds
 from torchaam.training.predictors.piecewise_boosting import boost_piecewise
@@ -251,6 +253,32 @@ def test_only_pinned_memory_is_uploaded_without_waiting():
     with Watched():
         PackedImages.of([np.zeros((4, 4), np.uint8)], torch.device("mps"))
     assert calls == [False, False]
+
+
+def test_an_upload_leaves_other_gpus_alone(monkeypatch):
+    """`torch.cuda.stream` ends by selecting the device from before, which takes memory on that one."""
+    devices, selected = [GPU], []
+
+    @contextmanager
+    def on_device(device):
+        devices.append(device)
+        yield
+        devices.pop()
+
+    with simulated_gpu(), monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "device", on_device)
+        patch.setattr(torch.cuda, "stream", lambda stream: nullcontext(selected.append(devices[-1])))
+        upload(torch.zeros(2**20), torch.device("cuda:1"))
+    assert selected == [torch.device("cuda:1")]
+
+
+def test_searches_on_two_streams_share_their_lattice(kernel_trained):
+    with simulated_gpu():
+        detector = copy.deepcopy(kernel_trained.detector).to(GPU)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            first = detector.lattice((1, 1), 0.5, 0.5)
+        second = detector.lattice((1, 1), 0.5, 0.5)
+        assert second is first and all(each.isfinite().all() for each in second)
 
 
 def test_no_pooling_takes_more_pixels_than_32_bits_can_index(kernel_trained):

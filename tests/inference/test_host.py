@@ -84,6 +84,13 @@ def test_the_copy_follows_an_edit(gpu, file, test_faces, edit):
     assert after[:, 1].equal(after[:, 0]) and not before[:, 1].equal(before[:, 0])
 
 
+def test_a_model_with_parameters_has_no_copy(gpu, file):
+    auto = torchaam.AAM.load(file)
+    assert auto.for_small_calls() is not auto
+    STILL["parameters"](auto.cascade.stages[0])
+    assert auto.for_small_calls() is auto
+
+
 def test_the_copy_follows_the_detector_and_is_not_pickled(gpu, file):
     auto = torchaam.AAM.load(file)
     size, first = len(pickle.dumps(auto)), auto.for_small_calls()

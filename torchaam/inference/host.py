@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchaam.inference.crops import are_on_host
 from torchaam.inference.fit import Fit
@@ -32,16 +32,18 @@ class HostCopy:
     def __init__(self, model: TrainedModel) -> None:
         tensors = [*model.buffers(), *model.parameters()]
         # A backbone is always quicker on a GPU. Users' hooks expect their own modules and device.
-        # Edits to tensors from inference mode are not counted, so a copy would miss them.
-        is_wanted = (
-            model.cascade.encoder is None and is_stock(model) and not any(map(Tensor.is_inference, tensors))
-        )
+        is_wanted = model.cascade.encoder is None and is_stock(model) and all(map(_counts_edits, tensors))
         self.model: Any = copy.deepcopy(model).cpu() if is_wanted else None
         self._watch, self._tensors = Watch(model), tensors if is_wanted else []
         self._versions = [*map(_VERSION, self._tensors)]
 
     def is_current(self) -> bool:
         return self._watch.is_unchanged() and self._versions == [*map(_VERSION, self._tensors)]
+
+
+def _counts_edits(tensor: Tensor) -> bool:
+    """One from inference mode does not. Nor does `.data`, through which parameters are often stepped."""
+    return not (tensor.is_inference() or isinstance(tensor, nn.Parameter))
 
 
 def is_small(images: Any, boxes: Any = None, points: Any = None) -> bool:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from torchaam.model.features import FeatureExtractor
 from torchaam.model.part import Part
-from torchaam.ops.devices import upload
 from torchaam.ops.gradients import TINY
 from torchaam.ops.images import BlockGrid, Images
 from torchaam.ops.similarity import angle_of, rotation, scale_of, turn
@@ -181,7 +180,7 @@ def _lattice(
     )
     firsts = accumulate((len(each) * layout.columns * layout.rows for each in blocks), initial=0)
     tables = torch.cat(blocks), torch.cat([*map(torch.add, windows, firsts)], 1), torch.cat(poses)
-    return Lattice(*(upload(table, device) for table in tables))
+    return Lattice(*(table.to(device) for table in tables))  # this waits, so that any stream may read them
 
 
 _small_lattice, _large_lattice = lru_cache(maxsize=24)(_lattice), lru_cache(maxsize=3)(_lattice)

@@ -45,7 +45,8 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     if tensor.nbytes < _LARGE:
         return tensor.pin_memory().to(device, non_blocking=True)
     working, copying = torch.cuda.current_stream(device), _copy_stream(indexed(device))
-    with torch.cuda.stream(copying):
+    # Leaving a stream selects the device from before, which would take memory on an unused cuda:0.
+    with torch.cuda.device(device), torch.cuda.stream(copying):
         copy = tensor.pin_memory().to(device, non_blocking=True)
     working.wait_stream(copying)
     copy.record_stream(working)  # or the next upload could take its memory while it is still being read

@@ -187,6 +187,8 @@ class Warp:
         """With a NaN, a comparison such as lt is false, and ltu is true."""
         comparison, kind = options
         a, b = (self.get(each, kind) for each in sources)
+        if comparison in ("nan", "num"):
+            return self.put(target, (np.isnan(a) | np.isnan(b)) == (comparison == "nan"))
         ordinary = getattr(a, f"__{comparison[:2]}__")(b)
         self.put(target, np.where(np.isnan(a) | np.isnan(b), comparison.endswith("u"), ordinary))
 
