@@ -17,7 +17,7 @@ from torchaam.data.video import (
     read_frames,
     video_encoder,
 )
-from torchaam.data.video.frames import some_frames
+from torchaam.data.video.frames import FrameRecord, _ahead, some_frames
 from torchaam.errors import InputError
 
 av = pytest.importorskip("av")
@@ -204,6 +204,21 @@ def test_decoding_ahead_gives_the_same_frames_and_errors_and_leaves_no_thread(tm
     with pytest.raises(InputError, match="cannot read"):
         next(read_frames(tmp_path / "a.mp4"))
     assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize(("size", "ahead"), [(100, 128), (5_000_000, 10), (10**8, 4)])
+def test_how_far_decoding_runs_ahead_depends_on_the_frames_bytes(monkeypatch, size, ahead):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    decoded = threading.Semaphore(0)
+
+    def records():
+        for number in range(200):
+            decoded.release()
+            yield FrameRecord(number, "", 0.0, np.broadcast_to(np.uint8(0), size))
+
+    next(frames := _ahead(records()))
+    assert all(decoded.acquire(timeout=30) for _ in range(1 + ahead)) and not decoded.acquire(timeout=0.05)
+    frames.close()
 
 
 def test_frames_are_named_in_runs_and_the_rest_are_counted():
