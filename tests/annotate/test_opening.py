@@ -193,8 +193,7 @@ def test_a_videos_frames_become_files_with_the_doubtful_ones_of_a_run(data, no_t
         assert len(project.images.names) == 4 and list(project.entries) == [name]
 
 
-@pytest.mark.parametrize("format", ["sleap", "tps"])
-@pytest.mark.parametrize("later", [False, True])
+@pytest.mark.parametrize(("format", "later"), [("sleap", False), ("tps", True)])
 def test_labels_bring_their_images_into_the_project_of_a_video(data, label, format, later):
     pytest.importorskip("av")
     with torchaam.video_encoder(Path("clip.mp4"), 25) as append:

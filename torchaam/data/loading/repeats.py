@@ -48,9 +48,8 @@ def without_repeats(
         if len(records) > 1 and repeats != "all":
             # A mere name, with no image, may be that of a species. It says nothing of where an object lies.
             is_name = records[0].image not in images and suffix_of(records[0].image) not in IMAGE_SUFFIXES
-            for versions in (
-                _copies(records) if is_name and not repeats else _objects(records, part_of, findings)
-            ):
+            objects = _copies(records) if is_name and not repeats else _objects(records, part_of, findings)
+            for versions in objects:
                 if len(versions) > 1:
                     dropped |= set(versions) - {_choose(versions, repeats, findings)}
     return [record for record in part_of if record not in dropped]
