@@ -32,8 +32,8 @@ class Converter:
         # FFmpeg has no quick way to RGB from chroma at full size. Three copies of the grey take half as long.
         is_grey_quicker = self._grey_as_grey or frame.format.name.endswith("444p")
         if is_grey_quicker and width == frame.width and _is_grey(frame):
-            luma = frame.planes[0]
-            pixels = _values(luma, bytearray(luma).translate(self._tones_of(frame)))
+            luma = _values(frame.planes[0])
+            pixels = np.ndarray(luma.shape, np.uint8, bytearray(luma.data).translate(self._tones_of(frame)))
             pixels = pixels if self._grey_as_grey else np.stack([pixels] * 3, 2)
         else:
             is_deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
@@ -55,15 +55,18 @@ class Converter:
         return self._tones[key]
 
 
-def _values(plane: Any, content: bytearray | None = None) -> np.ndarray:
-    """(H, W): the plane's bytes in place, or other `content` in its layout."""
-    return np.frombuffer(content or plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+def _values(plane: Any) -> np.ndarray:
+    """(H, W): the plane's bytes in place."""
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
 
 
 def _is_grey(frame: Any) -> bool:
     if frame.format.name not in _PLANAR:
         return False
-    return all(each.min() == _NEUTRAL == each.max() for each in map(_values, frame.planes[1:]))
+    # As bytes: NumPy's comparisons give up the GIL, and the decoding thread would have to wait for it again.
+    return all(
+        each.data.tobytes() == bytes([_NEUTRAL]) * each.size for each in map(_values, frame.planes[1:])
+    )
 
 
 def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:

@@ -166,8 +166,9 @@ def _ahead(records: Generator[FrameRecord, None, None]) -> Iterator[FrameRecord]
         coming = deque([thread.submit(next, records, None)])
         while (record := coming.popleft().result()) is not None:
             room = _BYTES_AHEAD // getattr(record.image, "nbytes", _BYTES_AHEAD)
-            while len(coming) < min(max(room, _LEAST_AHEAD), _MOST_AHEAD):
-                coming.append(thread.submit(next, records, None))
+            wanted = min(max(room, _LEAST_AHEAD), _MOST_AHEAD)
+            if len(coming) <= wanted * 3 // 4:  # several at once, so that the thread is woken less often
+                coming += [thread.submit(next, records, None) for _ in range(wanted - len(coming))]
             yield record
     finally:
         thread.shutdown(cancel_futures=True)
