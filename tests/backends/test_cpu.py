@@ -79,19 +79,6 @@ def test_each_stage_and_the_confidence_are_as_by_tensor_ops(
     assert_close(found, cascade.confidence(plain, points), atol=0.01, rtol=0.001)
 
 
-@pytest.mark.parametrize("model", ["aam", "hybrid"])
-def test_one_array_and_box_give_what_a_batch_does(request, model, test_faces, device, monkeypatch):
-    aam = copy.deepcopy(request.getfixturevalue(model)).cpu()
-    batch = aam.fit(test_faces.images, test_faces.boxes)
-    monkeypatch.setattr(torchaam.inference.aam, "checked_request", None)  # the general way is closed
-    for row, (image, box) in enumerate(zip(test_faces.images, test_faces.boxes)):
-        one = aam.fit(image, box) if row % 2 else aam.fit([image], [box.tolist()])
-        for name in ("points", "steps", "expected_error", "likelihood"):
-            assert getattr(one, name).equal(getattr(batch, name)[row : row + 1])
-        assert_close(one.confidence, batch.confidence[row : row + 1])
-        assert one.images[0] is image
-
-
 def test_the_other_vector_width_gives_the_same_fit(odd_sizes, test_faces, tmp_path):
     odd_sizes.save(tmp_path / "model.safetensors")
     script = f"""

@@ -45,6 +45,10 @@ STILL = {
     "new data": swap_data,
     "assigned": assign,
     "parameters": lambda stage: assign(stage, torch.nn.Parameter),
+    "registered": lambda stage: [
+        stage.predictor.register_buffer(name, 0 * getattr(stage.predictor, name)) for name in ("R", "bias")
+    ],
+    "converted": lambda stage: [each.zero_() for each in stage.predictor.half().float().buffers()],
     "subclass": lambda stage: setattr(stage, "predictor", Still(stage.predictor.R, stage.predictor.bias)),
     "hook": lambda stage: stage.predictor.register_forward_hook(lambda module, inputs, output: 0 * output),
     "no iterations": lambda stage: setattr(stage, "iterations", 0),
@@ -58,6 +62,13 @@ def test_an_edit_to_a_stage_takes_effect(model, test_faces, edit):
     after = steps_of(model, test_faces)
     assert after[:, :2].equal(before[:, :2]) and not before[:, 2].equal(before[:, 1])
     assert after[:, 2].equal(after[:, 1]) and not after.requires_grad
+
+
+def test_a_hook_can_be_removed(model, test_faces):
+    before, handle = steps_of(model, test_faces), STILL["hook"](model.cascade.stages[1])
+    assert not steps_of(model, test_faces).equal(before)
+    handle.remove()
+    assert steps_of(model, test_faces).equal(before)
 
 
 def test_a_stage_can_be_taken_out(model, test_faces):

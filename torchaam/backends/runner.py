@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from torchaam.backends.base import Backend, Trace
+from torchaam.backends.cpu.colour import mixed
 from torchaam.model.cascade import Cascade, Result
 from torchaam.model.watch import Watch
 from torchaam.ops.devices import rows_that_fit, upload
-from torchaam.ops.images import Images, mixed
+from torchaam.ops.images import Images
 from torchaam.ops.tensors import pack_tensors
 
 

@@ -87,9 +87,10 @@ class AAM(TrainedModel):
         if self.is_auto and is_small(images, boxes, points) and (host := self.for_small_calls()) is not self:
             options = {"image_index": image_index, "pinned": pinned, "skip_unreadable": skip_unreadable}
             return handed_back(host.fit(images, boxes, points, **options), self)
-        from_boxes = boxes is not None and points is None and image_index is None and pinned is None
-        if from_boxes and (single := fit_single(self, self._unchanged_runner(), images, boxes)) is not None:
-            return single
+        if (boxes is None) != (points is None) and image_index is pinned is None and not skip_unreadable:
+            single = fit_single(self, self._unchanged_runner(), images, boxes, points)
+            if single is not None:
+                return single
         runner = self._current_runner()
         request = checked_request(len(self.names), images, boxes, points, image_index, pinned)
         has_starts = request.boxes is not None or request.points is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import torch
@@ -85,7 +85,7 @@ def _shrunk_on_device(
 def _cropped(
     runner: Runner, images: Sequence[Any], boxes: np.ndarray, levels: Tensor, most: int
 ) -> Iterator[Batch]:
-    stream = Cropper(_MARGIN, runner.colour, _SMALL).crops(list(images), boxes, levels)
+    stream = cropper_for(runner).crops(list(images), boxes, levels)
     for rows in spans(len(images), most):
         crops = list(islice(stream, rows.stop - rows.start))
         packed = runner.pack([each.pixels for each in crops])
@@ -94,7 +94,11 @@ def _cropped(
         yield Batch(rows, packed, placements, problems_of(crops, rows.start))
 
 
-def is_ready(image: Any) -> bool:
+def cropper_for(runner: Runner) -> Cropper:
+    return Cropper(_MARGIN, runner.colour, _SMALL)
+
+
+def is_ready(image: Any) -> TypeGuard[np.ndarray]:
     """Whether a back end can take `image` as it is."""
     is_grey = type(image) is np.ndarray and image.ndim == 2 and image.dtype == np.uint8
     return is_grey and image.flags.c_contiguous and min(image.shape) > 1 and image.size <= MAX_PIXELS

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.data.images import crop, image_size, thinned, to_pixels
+from torchaam.backends.cpu.colour import quick_pixels
+from torchaam.data.images import crop, image_size, thinned
 from torchaam.errors import InputError
-from torchaam.ops.boxes import box_sizes
+from torchaam.ops.boxes import size_of
 from torchaam.ops.devices import upload
 from torchaam.ops.threads import parallel, spans
 
@@ -63,29 +64,37 @@ class Cropper(NamedTuple):
         levels: Tensor,  # (N,): halve so often
     ) -> Iterator[Crop]:
         """One crop per object, in order, decoded on all threads."""
-        reach = box_sizes(boxes)[:, None] * self.margin * np.array([-1, -1, 1, 1])
-        windows, factors = (boxes + reach).tolist(), (2**levels).tolist()
+        windows, factors = self.windows(boxes), (2**levels).tolist()
         firsts = [
             row for row in range(len(images)) if row == 0 or not same_image(images[row], images[row - 1])
         ]
         runs = list(zip(firsts, [*firsts[1:], len(images)]))
 
         def work(span: slice) -> list[Crop]:
-            return [each for a, b in runs[span] for each in self._cut(images[a], windows[a:b], factors[a:b])]
+            return [each for a, b in runs[span] for each in self.cut(images[a], windows[a:b], factors[a:b])]
 
         for crops in mapper_for(images)(work, spans(len(runs), min(16, 1 + len(runs) // 32))):
             yield from crops
 
-    def _cut(self, image: Any, windows: list[list[float]], factors: list[int]) -> list[Crop]:
+    def windows(self, boxes: np.ndarray) -> list[list[float]]:  # (N, 4)
+        """The boxes with their margins."""
+        return [
+            [left - reach, top - reach, right + reach, bottom + reach]
+            for left, top, right, bottom in boxes.tolist()
+            for reach in [self.margin * size_of(right - left, bottom - top)]
+        ]
+
+    def cut(self, image: Any, windows: list[list[float]], factors: list[int]) -> list[Crop]:
+        """The crops of one image."""
         decoded = 1  # the factor by which the decoder has shrunk the image
         try:
             if not isinstance(image, np.ndarray | Tensor):
                 decoded = min(factors)
-                image = to_pixels(image, decoded, self.colour)
+                image = quick_pixels(image, decoded, self.colour)
             crops = [self._window(image, window, factor, decoded) for window, factor in zip(windows, factors)]
             if not self.scene:
                 return crops
-            scene = to_pixels(thinned(image, self.scene), 1, self.colour)
+            scene = quick_pixels(thinned(image, self.scene), 1, self.colour)
             return [each._replace(scene=scene) for each in crops]
         except InputError as error:
             return [Crop(_BLANK, problem=str(error))] * len(windows)
@@ -94,13 +103,13 @@ class Cropper(NamedTuple):
         step = factor // decoded
         height, width = image_size(image)
         if factor == 1 and height * width <= self.small:
-            return Crop(to_pixels(image, 1, self.colour))
+            return Crop(quick_pixels(image, 1, self.colour))
         edges = []
         for low, high, side in ((window[0], window[2], width), (window[1], window[3], height)):
             start = max(min(int(low // factor), side // step - _LEAST), 0)
             edges.append((start * step, max(int(high // factor) + 2, start + _LEAST) * step))
         (left, right), (top, bottom) = edges
-        pixels = to_pixels(crop(image, left, top, right, bottom), step, self.colour)
+        pixels = quick_pixels(crop(image, left, top, right, bottom), step, self.colour)
         if pixels.base is not None and len(pixels) * pixels.shape[1] < height * width / 2:
             pixels = pixels.copy()  # a view would keep the whole image alive
         return Crop(pixels, factor, (left * decoded + (factor - 1) / 2, top * decoded + (factor - 1) / 2))

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchaam.backends.cpu.colour import quick_pixels
 from torchaam.backends.runner import Runner
-from torchaam.data.images import channels_first, image_size, to_pixels
+from torchaam.data.images import channels_first, image_size
 from torchaam.errors import InputError
 from torchaam.ops.pyramid import shrunk_planes
 from torchaam.ops.tensors import cleaned
@@ -38,7 +39,7 @@ def on_device(images: Sequence[Any], device: torch.device) -> Tensor | list[Tens
 def pixels_for(runner: Runner, image: Any, shrink: int) -> Any:
     """What `to_pixels` gives, for `runner.pack`. An image on a GPU stays a tensor there."""
     if (planar := on_device([image], runner.device)) is None:
-        return to_pixels(image, shrink, runner.colour)
+        return quick_pixels(image, shrink, runner.colour)
     image = planar[0]
     if shrink > 1:
         image = shrunk_planes(cleaned(image[None]), shrink.bit_length() - 1, runner.colour)[0]

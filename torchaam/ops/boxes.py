@@ -1,6 +1,6 @@
 """Boxes, (..., 4): left, top, right, bottom."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,8 +19,11 @@ def box_centres(boxes: Array) -> Array:  # (..., 4) -> (..., 2)
 
 
 def box_sizes(boxes: Array) -> Array:  # (..., 4) -> (...)
+    return size_of(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
+
+
+def size_of(width: Any, height: Any) -> Any:  # numbers, arrays or tensors
     """The side of the square with the same diagonal: what "size" means throughout."""
-    width, height = boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1]
     return ((width * width + height * height) * 0.5) ** 0.5
 
 

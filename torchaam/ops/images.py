@@ -152,15 +152,6 @@ def distinct(images: Sequence[Any]) -> tuple[list[Any], list[int]]:
     return list(by_identity.values()), [places[id(image)] for image in images]
 
 
-def mixed(arrays: Sequence[np.ndarray], mix: Sequence[float] | None) -> Sequence[np.ndarray]:
-    """With a `mix`, each (H, W, 3) array as the (H, W) sum of its red, green and blue with those weights."""
-    return (
-        arrays
-        if mix is None
-        else [each @ np.array(mix, np.float32) if each.ndim == 3 else each for each in arrays]
-    )
-
-
 def split_planes(arrays: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], Any]:
     """The (H, W) planes of all arrays, and an index that takes a row per plane to (N, planes).
 

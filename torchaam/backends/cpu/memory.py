@@ -30,7 +30,7 @@ def _caster(item: Any) -> Any:
     return intrinsic(cast)
 
 
-floats, integers = _caster(types.float32), _caster(types.int64)
+floats, integers, octets = _caster(types.float32), _caster(types.int64), _caster(types.uint8)
 
 
 @intrinsic

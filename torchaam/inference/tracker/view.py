@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from torchaam.data.images import crop, to_pixels
+from torchaam.backends.cpu.colour import mixed, quick_pixels
+from torchaam.data.images import crop
 from torchaam.data.images.pixels import shrunk
 from torchaam.inference.aam import AAM
 from torchaam.inference.tracker.poses import Body
-from torchaam.ops.images import mixed
 from torchaam.ops.pyramid import DEEPEST
 
 _BLOCK = 2**DEEPEST  # a window's corner is a multiple of this, so it shrinks to the same pixels as the frame
@@ -32,7 +32,7 @@ class View:
     @cached_property
     def pixels(self) -> np.ndarray:
         """Grey, unless the model reads colour."""
-        return to_pixels(self.colours, colour=self.runner.colour)
+        return quick_pixels(self.colours, colour=self.runner.colour)
 
     def shrunk(self, factor: int, window: Window | None = None) -> np.ndarray:
         """What the model reads, smaller by a power of two. All fits and scans of the frame share it."""
@@ -40,7 +40,7 @@ class View:
             if window is None:
                 pixels = shrunk(self.pixels, factor)
             else:
-                pixels = to_pixels(crop(self.colours, *window), factor, self.runner.colour)
+                pixels = quick_pixels(crop(self.colours, *window), factor, self.runner.colour)
             (self._shrunk[key],) = mixed([pixels], self.aam.cascade.mix)
         return self._shrunk[key]
 

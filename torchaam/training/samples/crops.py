@@ -8,13 +8,14 @@ from PIL import Image
 from torch import Tensor
 
 from torchaam.backends import pack
+from torchaam.backends.cpu.colour import mixed
 from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 from torchaam.inference.crops import Crop, Cropper, Placements, problems_of
 from torchaam.model.detector import SCENE_GRID
 from torchaam.ops.boxes import box_sizes, tight_boxes
 from torchaam.ops.devices import rows_that_fit
-from torchaam.ops.images import Images, mixed
+from torchaam.ops.images import Images
 from torchaam.ops.pyramid import shrink_levels
 from torchaam.training.config import ModelConfig
 from torchaam.training.distributed import ProcessGroup

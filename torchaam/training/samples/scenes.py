@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from torchaam.backends import pack
+from torchaam.backends.cpu.colour import mixed
 from torchaam.data.dataset import Dataset
 from torchaam.data.images import image_size
 from torchaam.inference.crops import Crop
 from torchaam.model.detector import SCENE_GRID, scene_samples, tones
-from torchaam.ops.images import mixed
 
 _MEASURED = 200  # objects, at most
 

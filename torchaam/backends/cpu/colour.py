@@ -1,0 +1,63 @@
+"""Weighted sums of an array's red, green and blue. By Pillow or NumPy they would take longer than a fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from torchaam.backends.cpu.compiling import entry_point
+from torchaam.backends.cpu.memory import ahead, data, f32, octets
+from torchaam.data.images import channels_first, image_size, to_pixels
+from torchaam.ops.colour import LUMA
+
+# Pillow's weights are whole 65,536ths, so their sums are exact in float32, and the grey is the very same.
+_LUMA = tuple(round(weight * 2**16) / 2**16 for weight in LUMA)
+
+
+def quick_pixels(image: Any, shrink: int = 1, colour: bool = False) -> ndarray:
+    """What `to_pixels` gives."""
+    if not colour and isinstance(image, ndarray | Tensor) and image.ndim == 3 and image.itemsize == 1:
+        image_size(image)  # which refuses what is no image
+        array = image.numpy(force=True) if isinstance(image, Tensor) else image
+        array = array.transpose(1, 2, 0) if channels_first(image) else array
+        if array.dtype == np.uint8 and array.shape[2] == 3:  # Pillow is quick with four
+            image = _weighted(array, _LUMA, 0.5, np.uint8)
+    return to_pixels(image, shrink, colour)
+
+
+def mixed(arrays: Sequence[ndarray], mix: Sequence[float] | None) -> Sequence[ndarray]:
+    """With a `mix`, each (H, W, 3) array as the (H, W) sum of its red, green and blue with those weights."""
+    if mix is None:
+        return arrays
+
+    def summed(rgb: ndarray) -> ndarray:
+        return _weighted(rgb, mix, 0.0, f32) if rgb.dtype == np.uint8 else rgb @ np.array(mix, f32)
+
+    return [summed(each) if each.ndim == 3 else each for each in arrays]
+
+
+def _weighted(rgb: ndarray, weights: Sequence[float], offset: float, dtype: type) -> ndarray:
+    """(H, W) from uint8 (H, W, 3) with any strides."""
+    if rgb.strides[2] < 0:  # OpenCV's blue, green and red, which the caller has reversed
+        rgb, weights = rgb[..., ::-1], weights[::-1]
+    out: ndarray = np.empty(rgb.shape[:2], dtype)
+    _sum_rows(rgb.ctypes.data, rgb.strides, np.array((*weights, offset), f32), out)
+    return out
+
+
+@entry_point
+def _sum_rows(address: int, strides: tuple[int, int, int], terms: ndarray, out: ndarray) -> None:
+    (down, across, deeper), width = strides, out.shape[1]
+    red, green, blue, offset = data(terms)[0], data(terms)[1], data(terms)[2], data(terms)[3]
+    for y in range(out.shape[0]):
+        row, sums = octets(address + y * down), ahead(data(out), y * width)
+        if across == 3 and deeper == 1:  # a loop is vectorised only if its strides are known, or one
+            for x in range(width):
+                sums[x] = offset + red * row[3 * x] + green * row[3 * x + 1] + blue * row[3 * x + 2]
+        else:
+            greens, blues = ahead(row, deeper), ahead(row, 2 * deeper)
+            for x in range(width):
+                at = x * across
+                sums[x] = offset + red * row[at] + green * greens[at] + blue * blues[at]
