@@ -37,7 +37,8 @@ def usage_of(compiled):
 def emulated(kernel, grid):
     def launch(*args, **kwargs):
         compiled = kernel.warmup(*args, grid=grid, **kwargs)
-        print(json.dumps(usage_of(compiled) | {"instructions": ptx.run(compiled, grid, args)}))
+        ptx.run(compiled, grid, args)
+        print(json.dumps(usage_of(compiled)))
 
     return launch
 

@@ -52,12 +52,11 @@ class Instruction(NamedTuple):
 
 
 def run(compiled, grid, arguments):
-    """Returns how many instructions the warps ran."""
+    """Launch a compiled kernel. Its warps take turns, each running up to the next barrier."""
     code, labels = parse(compiled.asm["ptx"])
     kinds = compiled.src.signature.values()
     parameters = [as_bits(each) for each, kind in zip(arguments, kinds) if kind != "constexpr"]
     tensors = dict(memory_of(each) for each in arguments if torch.is_tensor(each))
-    executed = 0
     for place in itertools.product(*map(range, (*grid, 1)[:2])):
         memory = {"global": tensors, "shared": {0: np.full(compiled.metadata.shared, 255, np.uint8)}}
         warps = [Warp(number, place, parameters, memory) for number in range(compiled.metadata.num_warps)]
@@ -68,8 +67,6 @@ def run(compiled, grid, arguments):
                     assert not one.touched["st"] & other.touched["ld"], "a barrier is missing"
                 for warp in warps:
                     warp.touched.clear()
-        executed += sum(warp.executed for warp in warps)
-    return executed
 
 
 def parse(ptx):
@@ -108,7 +105,7 @@ class Warp:
     """A register is 32 lanes of 64 bits."""
 
     def __init__(self, number, place, parameters, memory):
-        self.parameters, self.memory, self.executed = parameters, memory, 0
+        self.parameters, self.memory = parameters, memory
         self.touched = defaultdict(set)  # the addresses that it has loaded and stored since the last barrier
         self.registers = defaultdict(lambda: np.full(32, 2**64 - 1, "u8"))  # NaN until it is set
         known = {"%tid.x": 32 * number + LANES, "%ctaid.x": place[0], "%ctaid.y": place[1], "global_smem": 0}
@@ -119,7 +116,7 @@ class Warp:
         counters = np.zeros(32, int)
         while True:
             guard, name, options, operands = code[counter := counters.min()]
-            self.active, self.executed = counters == counter, self.executed + 1
+            self.active = counters == counter
             counters += self.active
             if guard:
                 self.active &= self.get(guard.lstrip("!"), "pred") != guard.startswith("!")
