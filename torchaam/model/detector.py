@@ -1,7 +1,7 @@
 """A coarse detector: one linear template on HOG tiles, scanned over position, size and angle."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import accumulate, product
 from typing import Any, NamedTuple
 
@@ -49,8 +49,8 @@ def tones(images: Images, points: Tensor, whole: Tensor) -> Tensor:  # (N, W, P,
 class Lattice(NamedTuple):
     """A scan of an image whose longer side is 1. Neighbouring windows share their tiles."""
 
-    blocks: Tensor  # (M, 3, 2)
-    windows: Tensor  # (T, W): where each tile of each window is in the flat (M, T) scores of blocks as tiles
+    blocks: Tensor  # (M, 3, 2), row by row and half a tile apart
+    windows: Tensor  # (rows, W): the first block of each row of each window's tiles
     poses: Tensor  # (W, 4)
 
 
@@ -145,11 +145,14 @@ class Detector(Part):
         blocks = lattice.blocks * scales[:, None, None, None]
         blocks[:, :, 0] += corners[:, None]
         features = images.describe(self.tiles.feature, BlockGrid(blocks, tiles.samples))
-        votes = (features @ self.weights.T).flatten(1)
-        scores = votes.gather(1, lattice.windows.view(1, -1).expand(len(votes), -1))
+        votes = (self.weights @ features.mT).unflatten(1, (-1, self.columns))  # of each block as each tile
+        # A row of tiles takes every second block, so the sums of all rows are those of shifted votes.
+        last = 2 * (self.columns - 1)
+        rows = reduce(torch.add, (votes[:, :, x // 2, x : x - last or None] for x in range(0, last + 1, 2)))
+        scores = rows.gather(2, lattice.windows.expand(len(votes), -1, -1)).sum(1)
         poses = lattice.poses * scales[:, None, None]
         poses[..., 2:] += corners[:, None]
-        return scores.unflatten(1, lattice.windows.shape).sum(1), poses
+        return scores, poses
 
 
 def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -> Lattice:  # (), (), (2,)
@@ -166,8 +169,8 @@ def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -
     steps = _steps(*counts.tolist())
     places = turn(origin + steps * pitch / 2, pose)
     inside = ((places >= 0) & (places <= extent)).all(1).nonzero()[:, 0]
-    under = steps[inside] + tiles[:, None]
-    windows = (under[..., 1] * across + under[..., 0]) * len(tiles) + torch.arange(len(tiles))[:, None]
+    under = steps[inside] + tiles[:: layout.columns, None]
+    windows = under[..., 1] * across + under[..., 0]
     poses = torch.cat([pose.expand(inside.shape[0], 2), places[inside]], 1)
     return Lattice(torch.cat([centres[:, None], axes], 1), windows, poses)
 
@@ -175,12 +178,18 @@ def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -
 def _lattice(
     layout: Layout, levels: tuple[tuple[float, float], ...], extent: tuple[float, float], device: torch.device
 ) -> Lattice:
-    blocks, windows, poses = zip(
-        *(level_lattice(layout, size, angle, torch.tensor(extent)) for size, angle in torch.tensor(levels))
-    )
-    firsts = accumulate((len(each) * layout.columns * layout.rows for each in blocks), initial=0)
+    parts = [level_lattice(layout, size, angle, torch.tensor(extent)) for size, angle in torch.tensor(levels)]
+    blocks, windows, poses = zip(*(_pruned(each, layout) for each in parts))
+    firsts = accumulate(map(len, blocks), initial=0)
     tables = torch.cat(blocks), torch.cat([*map(torch.add, windows, firsts)], 1), torch.cat(poses)
     return Lattice(*(table.to(device) for table in tables))  # this waits, so that any stream may read them
+
+
+def _pruned(lattice: Lattice, layout: Layout) -> Lattice:
+    """Without the blocks that no window has. In a turned lattice those are up to a half."""
+    is_used = torch.zeros(len(lattice.blocks), dtype=torch.bool)
+    is_used[lattice.windows[..., None] + torch.arange(2 * layout.columns - 1)] = True
+    return Lattice(lattice.blocks[is_used], (is_used.cumsum(0) - 1)[lattice.windows], lattice.poses)
 
 
 _small_lattice, _large_lattice = lru_cache(maxsize=24)(_lattice), lru_cache(maxsize=3)(_lattice)
