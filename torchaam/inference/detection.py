@@ -99,8 +99,9 @@ def _ranked_windows(
     """(W, 4) poses on the CPU, the best first."""
     place = upload(place, detector.weights.device)
     scores, poses = (each.cpu() for each in detector(images, lattice, place[:, 0], place[:, 1:]))
-    possible = scanning.is_possible(poses, sides)
-    return poses[possible][scores[possible].argsort(descending=True)]
+    possible = scanning.is_possible(poses, sides)[0].numpy().nonzero()[0]
+    order = (-scores[0].numpy(force=True)[possible]).argsort()  # NumPy sorts several times faster
+    return poses[0].index_select(0, torch.from_numpy(possible[order]))
 
 
 def _fit_in_turn(runner: Runner, images: Images, poses: Tensor, patience: int) -> Iterator[Result]:

@@ -42,7 +42,7 @@ from torchaam.ops.images import Images
 from torchaam.ops.similarity import enlarge
 from torchaam.ops.threads import spans
 
-_AT_ONCE, _AT_ONCE_ON_GPU = 32, 1024  # images; a GPU takes as many launches for many as for few
+_AT_ONCE, _AT_ONCE_ON_GPU = 64, 1024  # images; a GPU takes as many launches for many as for few
 _MOST_PIXELS = 2**27  # at once: 32 images of the largest size that is scanned
 _Overview = tuple[np.ndarray, int]  # or a tensor, for an image on a GPU
 

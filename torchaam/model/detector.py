@@ -18,6 +18,7 @@ SIZE_STEP = 2**0.25  # between scanned sizes; the cascade corrects half of it wi
 _MOST_FOR_SIZE, _MOST_FOR_OTHERS = 6.0, 3.0  # log odds (tuned)
 SCENE_GRID, _TONE_POINTS = 16, 32  # samples along an image's side; landmarks at most, each on four rings
 _SMALL_SCAN = 1000  # objects that would tile the image, over all levels; its lattice then takes about 15 MB
+_BLOCKS_AT_ONCE = 2**14  # on the CPU; their features then stay in the cache
 _FAINTEST = 0.05  # contrast, added so that a blank object has a finite log
 
 
@@ -141,11 +142,11 @@ class Detector(Part):
         corners: Tensor,  # (N, 2): where its origin lies in each image
     ) -> tuple[Tensor, Tensor]:
         """The (N, W) score and the (N, W, 4) pose of every window."""
-        tiles: Any = self.tiles.sampler
-        blocks = lattice.blocks * scales[:, None, None, None]
-        blocks[:, :, 0] += corners[:, None]
-        features = images.describe(self.tiles.feature, BlockGrid(blocks, tiles.samples))
-        votes = (self.weights @ features.mT).unflatten(1, (-1, self.columns))  # of each block as each tile
+        parts = [lattice.blocks]
+        if scales.is_cpu and not torch.compiler.is_compiling():
+            parts = lattice.blocks.split(max(1, _BLOCKS_AT_ONCE // len(scales)))
+        votes = torch.cat([self._votes(images, each, scales, corners) for each in parts], 2)
+        votes = votes.unflatten(1, (-1, self.columns))
         # A row of tiles takes every second block, so the sums of all rows are those of shifted votes.
         last = 2 * (self.columns - 1)
         rows = reduce(torch.add, (votes[:, :, x // 2, x : x - last or None] for x in range(0, last + 1, 2)))
@@ -153,6 +154,13 @@ class Detector(Part):
         poses = lattice.poses * scales[:, None, None]
         poses[..., 2:] += corners[:, None]
         return scores, poses
+
+    def _votes(self, images: Images, blocks: Tensor, scales: Tensor, corners: Tensor) -> Tensor:
+        """(N, T, M): the score of each of a lattice's (M, 3, 2) blocks as each tile."""
+        tiles: Any = self.tiles.sampler
+        blocks = blocks * scales[:, None, None, None]
+        blocks[:, :, 0] += corners[:, None]
+        return self.weights @ images.describe(self.tiles.feature, BlockGrid(blocks, tiles.samples)).mT
 
 
 def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -> Lattice:  # (), (), (2,)

@@ -16,7 +16,10 @@ class ShapeModel(Part):
     variances: Tensor  # (K,)
 
     def pose(self, points: Tensor) -> Tensor:  # (..., P, 2) -> (..., 4)
-        return align(self.mean, points)
+        """What `align` gives for the mean, which is centred and so needs a quarter of the ops."""
+        (x, y), centre = self.mean.unbind(1), points.mean(-2, keepdim=True)
+        axes = torch.stack([x, -y, y, x], 1).view(-1, 2) / self.mean.square().sum()
+        return torch.cat([(points - centre).flatten(-2) @ axes, centre.squeeze(-2)], -1)
 
     def deviation(
         self,
