@@ -5,11 +5,12 @@ import copy
 import numpy as np
 import pytest
 import torch
+from torch.testing import assert_close
 
 from torchaam.backends import pack
 from torchaam.inference import scanning, search
 from torchaam.model.detector import scene_samples, tones
-from torchaam.ops.similarity import rotation, turn
+from torchaam.ops.similarity import align, rotation, turn
 from torchaam.training.config import model_config
 from torchaam.training.samples.initialiser import learn_initialiser
 from torchaam.training.shapes import learn_shape
@@ -91,3 +92,21 @@ def test_objects_seen_over_half_a_turn_are_sought_at_every_angle(faces, degrees,
     assert (
         len(learn_initialiser(learn_shape(points), points, None, model_config("standard")).angles) == starts
     )
+
+
+@pytest.mark.parametrize("at_once", [2**14, 101])
+def test_a_scan_scores_each_window_as_if_it_stood_alone(aam, test_faces, monkeypatch, at_once):
+    monkeypatch.setattr("torchaam.model.detector._BLOCKS_AT_ONCE", at_once)
+    detector, images = aam.detector, pack(test_faces.images[:2], aam.device)
+    lattice = detector.lattice((1, 0.625), 0.5, 0.7, angles=(0.0, 0.8))
+    scales, corners = torch.tensor([[150.0, 190.0], [3, -5], [0, 9]], device=aam.device).split([1, 2])
+    scores, poses = detector(images, lattice, scales[0], corners)
+    owners = torch.arange(2, device=aam.device).repeat_interleave(scores.shape[1])
+    alone = detector.scores(images.select(owners), poses.flatten(0, 1))
+    assert scores.shape[1] > 200 and scores.std() > 0.05
+    assert_close(scores.flatten(), alone, atol=2e-3, rtol=0)
+
+
+def test_a_shapes_pose_is_the_least_squares_one(aam, test_faces):
+    points = (test_faces.points[:6] + 5000).to(aam.device).view(2, 3, -1, 2)
+    assert_close(aam.shape.pose(points), align(aam.shape.mean, points), atol=2e-3, rtol=0)

@@ -151,7 +151,8 @@ def test_no_objects():
     ("count", "landmarks", "tiles"), [(2, [], 1), (68, [5, -1, 5], 0), (131, range(131), 4)]
 )
 def test_poses_and_blocks(count, landmarks, tiles):
-    mean = torch.randn(count, 2) + 0.3
+    mean = torch.randn(count, 2)
+    mean -= mean.mean(0)
     shape = ShapeModel(mean, torch.zeros(0, 2 * count), torch.zeros(0))
     sampler = PatchSampler(torch.tensor(landmarks, dtype=torch.long), torch.randn(tiles, 2), torch.rand(2), 5)
     poses = torch.tensor([[30.0, -20, 100, 50], [-40, 3, 9000, -7000], [torch.nan] * 4])

@@ -95,6 +95,7 @@ def hog(
 def poses(kernels: Any, device: torch.device) -> Pairs:
     """More landmarks and blocks than a program takes at once."""
     mean, step, scatter = _noise(3, 150, 2)
+    mean = mean - mean.mean(0)
     shape = ShapeModel(mean, torch.zeros(0, 300), torch.zeros(0))
     sampler = PatchSampler(torch.arange(149, 9, -1), _noise(5, 2), torch.tensor([0.4, 0.7]), 3)
     points, steps = transform(mean + scatter / 2, 9 * _noise(2, 4)), torch.stack([step, scatter])
