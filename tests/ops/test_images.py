@@ -42,7 +42,8 @@ def test_sampling_anywhere_in_images_of_mixed_sizes(packed, device, dtype):
 
 
 @pytest.mark.parametrize(
-    ("samples", "cells", "count"), [(13, 3, 17), (9, 2, 3), (10, 3, 16), (7, 6, 2), (4, 2, 1)]
+    ("samples", "cells", "count"),
+    [(13, 3, 17), (9, 2, 3), (10, 3, 16), (7, 6, 2), (4, 2, 1), (8, 2, 20), (5, 3, 23)],
 )
 def test_block_features_through_a_view(packed, device, samples, cells, count):
     image, hog, view = (
@@ -55,6 +56,13 @@ def test_block_features_through_a_view(packed, device, samples, cells, count):
     found = packed([image]).viewed(tensor(view[None])).describe(hog, BlockGrid(tensor(blocks[None]), samples))
     expected = reference.block_features(image, blocks @ view.T, samples, cells, 0.3)
     np.testing.assert_allclose(found[0].cpu() ** 2, expected**2, atol=2e-3)
+
+
+def test_a_direction_with_no_gradient_is_exactly_zero(packed, device):
+    slope = np.add.outer(np.arange(40) * 1.7, np.arange(50) * 0.3).astype(np.float32)
+    blocks = torch.tensor([[[[25.0, 20], [17, 3], [-3, 17]]]], device=device)
+    cells = packed([slope]).describe(HOG.of(13, 3).to(device), BlockGrid(blocks, 13)).view(9, 8)
+    assert (cells > 0).sum(1).tolist() == [2] * 9
 
 
 def test_cells_beyond_the_edge_take_their_usual_value(packed, device):

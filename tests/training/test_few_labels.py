@@ -53,12 +53,12 @@ def test_a_skew_that_may_be_chance_does_not_hide_the_symmetry():
 
 
 def test_a_cache_spares_the_decoding_and_changes_nothing(faces, tmp_path, monkeypatch):
-    paths, decoded, to_pixels = [tmp_path / f"{row}.png" for row in range(4)], [], crops.to_pixels
+    paths, decoded, to_pixels = [tmp_path / f"{row}.png" for row in range(4)], [], crops.quick_pixels
     for image, path in zip(faces.images, paths):
         Image.fromarray(image).save(path)
     monkeypatch.setattr(
         crops,
-        "to_pixels",
+        "quick_pixels",
         lambda image, *rest: decoded.extend([image] * hasattr(image, "stem")) or to_pixels(image, *rest),
     )
 

@@ -16,6 +16,7 @@ from torchaam.ops.gradients import DIRECTIONS, LEAST_SHARE, ON_EDGE, TINY
 
 _CELL = DIRECTIONS * LANES
 _DIAGONAL = 2**0.5
+_ROUNDING = 2**-22  # of a cell's terms, taken off each direction: the square root would magnify a false 1e-7
 
 
 def hog_room(blocks: int, samples: int, cells: int) -> int:
@@ -101,9 +102,9 @@ def _pool_down(rows: Floats, weights: Floats, begin: int, end: int, cell: Floats
         minus_v - (diagonals - with_v),
         (with_u - both) * _DIAGONAL,
     )
-    energy = fill(0)
+    energy, noise = fill(0), (size_u + size_v) * _ROUNDING
     for k in range(DIRECTIONS):
-        direction = maximum(directions[k], 0)  # rounding may leave a zero just negative
+        direction = maximum(directions[k] - noise, 0)
         store(cell, k * LANES, direction)
         energy = energy + direction
     return energy
