@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from torchaam.backends.base import Backend, Trace
-from torchaam.backends.cpu.colour import mixed
+from torchaam.backends.cpu.pixels import mixed
 from torchaam.model.cascade import Cascade, Result
 from torchaam.model.watch import Watch
 from torchaam.ops.devices import rows_that_fit, upload

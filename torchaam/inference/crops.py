@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchaam.backends.cpu.colour import quick_pixels
+from torchaam.backends.cpu.pixels import quick_pixels
 from torchaam.data.images import crop, image_size, thinned
 from torchaam.errors import InputError
 from torchaam.ops.boxes import size_of

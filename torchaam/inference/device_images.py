@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchaam.backends.cpu.colour import quick_pixels
+from torchaam.backends.cpu.pixels import quick_pixels
 from torchaam.backends.runner import Runner
 from torchaam.data.images import channels_first, image_size
 from torchaam.errors import InputError

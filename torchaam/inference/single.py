@@ -13,7 +13,7 @@ from numpy import ndarray
 from PIL import Image
 
 from torchaam.backends.base import Columns
-from torchaam.backends.cpu.colour import mixed
+from torchaam.backends.cpu.pixels import mixed
 from torchaam.backends.runner import Runner
 from torchaam.data.arrays import as_numbers
 from torchaam.data.images import as_image_list

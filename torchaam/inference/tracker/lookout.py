@@ -13,6 +13,7 @@ from itertools import product
 import numpy as np
 import torch
 
+from torchaam.backends.cpu.pixels import mixed
 from torchaam.inference.scanning import SMALLEST, is_near
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
@@ -153,9 +154,9 @@ def _thumbnail(view: View) -> np.ndarray:
     step = _step(view)
     fine = view.colours[step // 2 :: step, step // 2 :: step]
     rows, columns = (max(side // _SAMPLES, 1) for side in fine.shape[:2])
-    fine = fine[: rows * _SAMPLES, : columns * _SAMPLES].astype(float)
-    bands = fine.reshape(rows, len(fine) // rows, -1).sum(1).reshape(rows, columns, -1)
-    return bands @ np.resize(LUMA if fine.ndim == 3 else 1.0, bands.shape[2])
+    (fine,) = mixed([fine[: rows * _SAMPLES, : columns * _SAMPLES]], LUMA)
+    bands = fine.reshape(rows, len(fine) // rows, -1).sum(1, float).reshape(rows, columns, -1)
+    return bands @ np.ones(bands.shape[2])
 
 
 @lru_cache(maxsize=4)

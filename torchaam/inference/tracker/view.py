@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from torchaam.backends.cpu.colour import mixed, quick_pixels
+from torchaam.backends.cpu.pixels import mixed, quick_pixels
 from torchaam.data.images import crop
-from torchaam.data.images.pixels import shrunk
 from torchaam.inference.aam import AAM
 from torchaam.inference.tracker.poses import Body
 from torchaam.ops.pyramid import DEEPEST
@@ -38,7 +37,7 @@ class View:
         """What the model reads, smaller by a power of two. All fits and scans of the frame share it."""
         if (key := (factor, window)) not in self._shrunk:
             if window is None:
-                pixels = shrunk(self.pixels, factor)
+                pixels = quick_pixels(self.pixels, factor, colour=True)
             else:
                 pixels = quick_pixels(crop(self.colours, *window), factor, self.runner.colour)
             (self._shrunk[key],) = mixed([pixels], self.aam.cascade.mix)

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from torchaam.backends import pack
-from torchaam.backends.cpu.colour import mixed
+from torchaam.backends.cpu.pixels import mixed
 from torchaam.data.images import to_pixels
 from torchaam.errors import InputError
 from torchaam.inference.crops import Crop, Cropper, Placements, problems_of

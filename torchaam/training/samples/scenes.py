@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchaam.backends import pack
-from torchaam.backends.cpu.colour import mixed
+from torchaam.backends.cpu.pixels import mixed
 from torchaam.data.dataset import Dataset
 from torchaam.data.images import image_size
 from torchaam.inference.crops import Crop

@@ -1,20 +1,21 @@
-"""The compiled sums of colours against Pillow and NumPy."""
+"""The compiled grey and shrunk pixels against Pillow and NumPy."""
 
 import numpy as np
 import pytest
 import torch
 
 from torchaam import InputError
-from torchaam.backends.cpu.colour import mixed, quick_pixels
+from torchaam.backends.cpu.pixels import mixed, quick_pixels
 from torchaam.data.images import to_pixels
 
 RGBA = np.random.default_rng(0).integers(0, 256, (211, 307, 4), np.uint8)
-RGBA[:2, :5] = 255
+RGBA[:70, :70] = 255
 RGB = RGBA[..., :3].copy()
 LAYOUTS = {
     "plain": RGB,
     "reversed channels": RGB[..., ::-1],
     "cut and mirrored": RGB[9:100:2, 200:3:-1],
+    "grey": RGB[..., 1],
     "with alpha": RGBA,
     "alpha left out": RGBA[..., :3],
     "channels first": RGB.transpose(2, 0, 1).copy(),
@@ -26,7 +27,9 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("shrink", "colour"), [(1, False), (4, False), (1, True)])
+@pytest.mark.parametrize(
+    ("shrink", "colour"), [(1, False), (2, False), (8, False), (64, False), (1, True), (4, True)]
+)
 def test_the_pixels_are_the_very_same(layout, shrink, colour):
     found, expected = (read(LAYOUTS[layout], shrink, colour) for read in (quick_pixels, to_pixels))
     np.testing.assert_array_equal(found, expected, strict=True)

@@ -1,4 +1,4 @@
-"""Weighted sums of an array's red, green and blue. By Pillow or NumPy they would take longer than a fit."""
+"""Turning arrays grey and shrinking them. By Pillow or NumPy that would take longer than a fit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from torch import Tensor
 from torchaam.backends.cpu.compiling import entry_point
 from torchaam.backends.cpu.memory import ahead, data, f32, octets
 from torchaam.data.images import channels_first, image_size, to_pixels
+from torchaam.data.images.pixels import shrunk
 from torchaam.ops.colour import LUMA
 
 # Pillow's weights are whole 65,536ths, so their sums are exact in float32, and the grey is the very same.
@@ -18,13 +19,21 @@ _LUMA = tuple(round(weight * 2**16) / 2**16 for weight in LUMA)
 
 def quick_pixels(image: Any, shrink: int = 1, colour: bool = False) -> ndarray:
     """What `to_pixels` gives."""
-    if not colour and isinstance(image, ndarray | Tensor) and image.ndim == 3 and image.itemsize == 1:
+    if not isinstance(image, ndarray | Tensor):
+        return to_pixels(image, shrink, colour)
+    if not colour and image.ndim == 3 and image.itemsize == 1:
         image_size(image)  # which refuses what is no image
         array = image.numpy(force=True) if isinstance(image, Tensor) else image
         array = array.transpose(1, 2, 0) if channels_first(image) else array
         if array.dtype == np.uint8 and array.shape[2] == 3:  # Pillow is quick with four
             image = _weighted(array, _LUMA, 0.5, np.uint8)
-    return to_pixels(image, shrink, colour)
+    pixels = to_pixels(image, 1, colour)
+    if shrink == 1 or pixels.ndim > 2 or pixels.dtype != np.uint8 or min(pixels.shape) < 2 * shrink:
+        return shrunk(pixels, shrink)
+    out = np.empty((pixels.shape[0] // shrink, pixels.shape[1] // shrink), np.uint8)
+    sums = np.empty((2, pixels.shape[1]), np.uint32)
+    _average_blocks(pixels.ctypes.data, shrink.bit_length() - 1, sums, out)
+    return out
 
 
 def mixed(arrays: Sequence[ndarray], mix: Sequence[float] | None) -> Sequence[ndarray]:
@@ -61,3 +70,22 @@ def _sum_rows(address: int, strides: tuple[int, int, int], terms: ndarray, out: 
             for x in range(width):
                 at = x * across
                 sums[x] = offset + red * row[at] + green * greens[at] + blue * blues[at]
+
+
+@entry_point
+def _average_blocks(address: int, level: int, sums: ndarray, out: ndarray) -> None:
+    """`out` is the image at `address`, halved `level` times. `sums` is two of that image's rows long."""
+    stride, width, half = sums.shape[1], out.shape[1], np.uint32(1 << 2 * level >> 1)
+    for y in range(out.shape[0]):
+        own, spare, row = data(sums), ahead(data(sums), stride), octets(address + (y << level) * stride)
+        for x in range(stride):
+            own[x] = row[x] + row[stride + x]
+        for below in range(2, 1 << level):
+            for x in range(stride):
+                own[x] += row[below * stride + x]
+        for left in range(level - 1, 0, -1):  # in pairs, which is vectorised
+            for x in range(width << left):
+                spare[x] = own[2 * x] + own[2 * x + 1]
+            own, spare = spare, own
+        for x in range(width):
+            data(out)[y * width + x] = np.uint32(own[2 * x] + own[2 * x + 1] + half) >> (2 * level & 31)
