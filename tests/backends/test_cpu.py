@@ -38,7 +38,7 @@ def odd_sizes(faces):
         {"pixels": 250, "margin": 0.1, "modes": 3, "input": "residual"},
         {"pixels": 200, "modes": 2, "input": "texture", "predictor": BOOSTED},
         {"sampler": "landmarks", "blocks": 19, "cells": 2, "input": "residual"},
-        {"sampler": "patches", "samples": 7, "cells": 2, "probes": 5},
+        {"sampler": "patches", "samples": 7, "cells": 2, "probes": 19},
         {"sampler": "patches", "samples": 8, "cells": 3},
     ]
     aam, random = (
@@ -101,7 +101,7 @@ torch.save(torchaam.AAM.load("model.safetensors", "cpu").fit(faces.images, faces
 def test_the_features_compile_to_neon_vectors():
     floats, record = types.CPointer(types.float32), numba.from_dtype(records.HOG_RECORD)
     function = compiling.inner(features.hog_features.py_func)
-    function.compile((types.CPointer(types.int64), floats, floats, record, floats))
+    function.compile((types.CPointer(types.int64), floats, floats, record, types.int64, floats))
     module = llvm.parse_assembly(function.inspect_llvm(function.signatures[0]))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

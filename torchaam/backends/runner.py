@@ -30,7 +30,8 @@ class Runner:
         self.single = backend.single(self._prepared) if self.is_all_fused else None
         has_one_start = len(cascade.templates) * self.jitters == 1 and cascade.aspect is None
         self.template = cascade.templates.numpy(force=True)[0] if self.single and has_one_start else None
-        self._pixels = cascade.pixels
+        self.mean = cascade.shape.mean.numpy(force=True) if self.single else np.empty((0, 2))
+        self.joint_stages, self._pixels = cascade.joint_stages, cascade.pixels
         self._segments = [self._segments_from(first) for first in range(len(self._parts))]
         self.is_current = Watch(cascade).is_unchanged
 

@@ -64,7 +64,7 @@ def _one_box(runner: Runner, boxes: Any) -> ndarray | None:  # (1, 4)
 
 def _one_shape(runner: Runner, points: Any) -> tuple[ndarray | None, ndarray]:
     """The (1, 4) box of the points, if they are one whole shape, and the (P, 2) points."""
-    start, shape = as_numbers("points", points), runner.cascade.shape.mean.shape
+    start, shape = as_numbers("points", points), runner.mean.shape
     if runner.jitters > 1 or start.shape not in (shape, (1, *shape)):
         return None, start
     xs, ys = (start := start.reshape(shape)).T.tolist()

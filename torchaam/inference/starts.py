@@ -1,6 +1,7 @@
 """Fitting one batch of a request from its starts: boxes or points."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torchaam.backends.runner import Runner
 from torchaam.inference.arguments import Request
 from torchaam.inference.batches import Batch, load_batches
 from torchaam.model.cascade import Cascade, Result, Run, place
-from torchaam.ops.boxes import Array, box_centres, box_sizes, tight_boxes
+from torchaam.ops.boxes import box_centres, box_sizes, tight_boxes
 from torchaam.ops.devices import upload
 from torchaam.ops.images import Images
 from torchaam.ops.similarity import as_complex, as_points, transform
@@ -66,7 +67,7 @@ def from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> R
         starts = torch.from_numpy(_mean_at(shape.mean.numpy(force=True), points.numpy()))
     else:
         starts = transform(shape.mean, shape.pose(points))
-    afresh, joint = cascade.from_starts(images, starts[:, None], run), _joint_stages(cascade)
+    afresh, joint = cascade.from_starts(images, starts[:, None], run), cascade.joint_stages
     polished = _polished(run, images, points, joint, afresh)
     keep = _is_better(polished.logit, afresh.logit)
     skipped = points[:, None].expand(-1, joint, -1, -1)
@@ -80,11 +81,11 @@ def from_points(cascade: Cascade, run: Run, images: Images, points: Tensor) -> R
 def one_from_points(runner: Runner, image: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
     """`from_points` with no tensor op, for (P, 2) `points` and a runner that has `single` and no jitters."""
     assert runner.single is not None
-    result = runner.single(image, _mean_at(runner.cascade.shape.mean.numpy(force=True), points[None])[0])
-    if result[1][0] < _SURE:
-        joint = _joint_stages(runner.cascade)
+    result = runner.single(image, _mean_at(runner.mean, points[None])[0])
+    if (odds := result[1].item()) < _SURE:
+        joint = runner.joint_stages
         steps, logit, *others = runner.single(image, points, joint)
-        if _is_better(logit, result[1])[0]:
+        if _is_better(logit.item(), odds):
             return np.concatenate([steps[:, :1]] * joint + [steps], 1), logit, *others
     result[0][:, 0] = points
     return result
@@ -102,13 +103,8 @@ def _polished(run: Run, images: Images, points: Tensor, first: int, afresh: Resu
     return result
 
 
-def _is_better(polished: Array, afresh: Array) -> Array:  # (N,) log odds each
+def _is_better(polished: Any, afresh: Any) -> Any:  # log odds: numbers, or (N,) each
     return (polished > afresh + CLEARLY) & (afresh < _SURE)
-
-
-def _joint_stages(cascade: Cascade) -> int:
-    """How many come before the first patch stage, with which polishing begins."""
-    return next((index for index, stage in enumerate(cascade.stages) if not stage.joint), 0)
 
 
 def _mean_at(mean: np.ndarray, points: np.ndarray) -> np.ndarray:  # (P, 2) centred, (N, P, 2) -> (N, P, 2)

@@ -81,6 +81,11 @@ class Cascade(Part):
         """The most that any part samples at once for one object."""
         return max(getattr(part, "pixels", 1) for part in [self.encoder, *self.stages, self.confidence])
 
+    @property
+    def joint_stages(self) -> int:
+        """How many come before the first patch stage, with which polishing begins."""
+        return next((index for index, stage in enumerate(self.stages) if not stage.joint), 0)
+
     def forward(
         self,
         images: Tensor,  # (N, H, W) grey or (N, C, H, W); uint8 or float, in any range

@@ -8,7 +8,17 @@ import numpy as np
 
 from torchaam.backends.cpu import simd
 from torchaam.backends.cpu.compiling import inner
-from torchaam.backends.cpu.memory import Floats, Integers, ahead, f32, floats, integers, smaller, within
+from torchaam.backends.cpu.memory import (
+    Floats,
+    Integers,
+    ahead,
+    f32,
+    floats,
+    integers,
+    remainder,
+    smaller,
+    within,
+)
 from torchaam.backends.cpu.records import Record
 from torchaam.backends.cpu.sampling import interpolate, locate, read
 from torchaam.backends.cpu.simd import LANES, absolute, at_most, fill, load, maximum, minimum, store
@@ -111,33 +121,42 @@ def _pool_down(rows: Floats, weights: Floats, begin: int, end: int, cell: Floats
 
 
 @inner
-def _normalise(out: Floats, energies: Floats, shares: Floats, in_view: Floats, hog: Record) -> None:
+def _normalise(
+    out: Floats, energies: Floats, shares: Floats, in_view: Floats, hog: Record, sets: int
+) -> None:
     """The end of `histograms`, and then that of `HOG.forward`: cells out of view take their usual values.
 
     `energies` and the `shares` in view are (B',), and `in_view` is (B' / LANES, cells × cells, LANES).
     """
-    count, area = hog.blocks, hog.cells * hog.cells
-    features, all_energy, all_shares = area * DIRECTIONS, f32(0), f32(0)
-    for block in range(count):
-        all_energy, all_shares = all_energy + energies[block], all_shares + shares[block]
-    floor = hog.floor * all_energy / all_shares + f32(TINY)
+    count, area = sets * hog.blocks, hog.cells * hog.cells
+    features = area * DIRECTIONS
+    for first in range(0, count, hog.blocks):
+        all_energy, all_shares = f32(0), f32(0)
+        for block in range(first, first + hog.blocks):
+            all_energy, all_shares = all_energy + energies[block], all_shares + shares[block]
+        floor = hog.floor * all_energy / all_shares + f32(TINY)
+        for block in range(first, first + hog.blocks):
+            energies[block] = energies[block] / shares[block] + floor
     for group in range(0, count, LANES):
-        gain = fill(features) / (load(energies, group) / load(shares, group) + floor)
+        gain = fill(features) / load(energies, group)
         for i in range(group * features, (group + LANES) * features, LANES):
             store(out, i, simd.sqrt(minimum(load(out, i) * gain, features)))
     for block in range(count if hog.usual else 0):
         if shares[block] < 1:
             own, seen = lane_of(out, block, features), lane_of(in_view, block, area)
-            usual = ahead(floats(hog.usual), block * features)
+            usual = ahead(floats(hog.usual), remainder(block, hog.blocks) * features)
             for k in range(features):
                 share = seen[k // DIRECTIONS * LANES]
                 own[k * LANES] = own[k * LANES] * share + usual[k] * (f32(1) - share)
 
 
 @inner
-def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out: Floats) -> None:
-    """Leave the features of (B, 3, 2) blocks at the start of `out`, as (B' / LANES, F, LANES)."""
-    count, cells, samples, height, width = hog.blocks, hog.cells, hog.samples, image[1], image[2]
+def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, sets: int, out: Floats) -> None:
+    """Leave the features of (B, 3, 2) blocks at the start of `out`, as (B' / LANES, F, LANES).
+
+    B is `sets` times `hog.blocks`. Each set is normalised alone, but together they leave fewer lanes idle.
+    """
+    count, cells, samples, height, width = sets * hog.blocks, hog.cells, hog.samples, image[1], image[2]
     area, room = cells * cells, (count + LANES - 1) & -LANES
     features, line = area * DIRECTIONS, samples * samples * LANES
     energies = ahead(out, room * features)
@@ -188,7 +207,7 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, out
                 energy, shown = energy + _pool_down(rows, weights, begin, end, own) * share, shown + share
         store(energies, group, energy)
         store(shares, group, maximum(shown / area, LEAST_SHARE))
-    _normalise(out, energies, shares, in_view, hog)
+    _normalise(out, energies, shares, in_view, hog, sets)
 
 
 @inner

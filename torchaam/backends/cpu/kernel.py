@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from torchaam.backends.cpu.compiling import entry_point
 from torchaam.backends.cpu.features import hog_features, lane_of, warp_features
-from torchaam.backends.cpu.memory import ahead, aligned, data, floats
+from torchaam.backends.cpu.memory import ahead, aligned, data, floats, smaller
 from torchaam.backends.cpu.predictors import add_own_terms, additive_sum, block_products, joint_product
 from torchaam.backends.cpu.sampling import interpolate
 from torchaam.backends.cpu.simd import LANES
@@ -47,18 +47,21 @@ def run(
                 points = ahead(points, 2 * count)
             for _ in range(stage.iterations or 1):
                 pose = align(floats(stage.mean), points, count)
-                for probe in range(stage.probe_count or 1):
-                    place(points, pose, stage, probe, blocks)
+                for probe in range(0, stage.probe_count or 1, stage.together):
+                    sets = smaller(stage.together, (stage.probe_count or 1) - probe)
+                    for k in range(sets):
+                        place(points, pose, stage, probe + k, ahead(blocks, 6 * stage.places * k))
                     if warps is not None and stage.warp.pixels:
                         warp_features(image, view, blocks, stage.places, stage.warp, features)
                     else:
-                        hog_features(image, view, blocks, stage.hog, features)
+                        hog_features(image, view, blocks, stage.hog, sets, features)
                     if warps is not None and stage.additive.sets:
                         additive_sum(features, stage.predictor, stage.additive, outputs, evidence)
                     elif stage.joint:
                         joint_product(features, stage.hog.blocks, stage.predictor, evidence)
                     else:
-                        block_products(features, count, stage.predictor, ahead(outputs, 3 * count * probe))
+                        own = ahead(outputs, 3 * count * probe)
+                        block_products(features, count, sets, stage.predictor, own)
                 if not stage.joint:
                     patch_evidence(points, pose, stage, outputs, evidence)
                 if stage.low_rank.own:
@@ -104,7 +107,7 @@ def describe(
     count, features, found = out.shape[1], out.shape[2], aligned(scratch)
     for n in range(out.shape[0]):
         image, view = ahead(data(table), 4 * table.shape[1] * n), ahead(data(views), 4 * n)
-        hog_features(image, view, ahead(data(blocks), 6 * count * n), hog[0], found)
+        hog_features(image, view, ahead(data(blocks), 6 * count * n), hog[0], np.int64(1), found)
         for block in range(count):
             lane = lane_of(found, block, features)
             own = ahead(data(out), (n * count + block) * features)

@@ -77,6 +77,17 @@ def within(_: Any, index: Any, count: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
+@intrinsic
+def remainder(_: Any, index: Any, count: Any) -> Any:
+    """`index % count` for small numbers from 0, without the checks that Python's rules need."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        short = context.get_value_type(types.uint32)
+        return builder.zext(builder.urem(*(builder.trunc(each, short) for each in args)), args[0].type)
+
+    return types.int64(types.int64, types.int64), emit
+
+
 def working_memory(rows: int, room: int) -> np.ndarray:
     """Rows of at least `room` floats, which lie whole cache lines apart. The kernel takes it by `aligned`."""
     return np.empty((rows, (room // _LINE + 2) * _LINE), f32)

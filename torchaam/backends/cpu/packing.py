@@ -65,7 +65,7 @@ class _Packer:
         _require(part.iterations > 0 if is_stage else is_plain(part, ConfidenceEstimator))
         _require(type(part.shape) is ShapeModel)
         count, joint = len(part.shape.mean), is_stage and bool(part.joint)
-        _set(record, count=count, mean=self._address(part.shape.mean, count, 2), joint=joint)
+        _set(record, count=count, mean=self._address(part.shape.mean, count, 2), joint=joint, together=1)
         blocks, features = self._sampling(part.extractor, count, record)
         _require(blocks > 0 and count > 0)
         if not joint:
@@ -184,6 +184,10 @@ class _Packer:
         if stage.probes is not None:
             _require(not stage.joint and len(stage.probes) > 0)
             _set(record, probe_count=len(stage.probes), probes=self._address(stage.probes, -1, count, 2))
+            # The fewest probes whose blocks leave at most a sixteenth of the lanes idle.
+            together = next(k for k in range(1, LANES + 1) if -k * count % LANES <= k * count / 16)
+            record["together"] = together
+            self._rooms.append(hog_room(together * count, record["hog"]["samples"], record["hog"]["cells"]))
 
     def _estimator(self, estimator: ConfidenceEstimator, count: int, record: Record) -> None:
         self._coupling(estimator.links, count, count, 1, record)

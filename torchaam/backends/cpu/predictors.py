@@ -8,7 +8,7 @@ therefore taken a number at a time.
 from torchaam.backends.cpu import simd
 from torchaam.backends.cpu.compiling import inner
 from torchaam.backends.cpu.features import lane_of
-from torchaam.backends.cpu.memory import Floats, ahead, f32, floats, integers, smaller, within
+from torchaam.backends.cpu.memory import Floats, ahead, f32, floats, integers, remainder, smaller, within
 from torchaam.backends.cpu.records import Record
 from torchaam.backends.cpu.simd import LANES, fill, load, store
 
@@ -58,16 +58,16 @@ def add_own_terms(inputs: Floats, count: int, low_rank: Record, out: Floats) -> 
 
 
 @inner
-def block_products(inputs: Floats, blocks: int, linear: Record, out: Floats) -> None:
-    """The (B, O) outputs of each block's own predictor, from the inputs of `hog_features`. O is 2 or 3."""
+def block_products(inputs: Floats, count: int, sets: int, linear: Record, out: Floats) -> None:
+    """The (sets, count, O) outputs of each block's own predictor, from `hog_features`. O is 2 or 3."""
     features, outputs, matrix, bias = linear.inputs, linear.outputs, floats(linear.R), floats(linear.bias)
-    step = features * outputs
+    step, blocks = features * outputs, sets * count
     for first in range(0, blocks, 4):
-        # Four blocks side by side. Past the last one, that is taken again.
-        x, p = lane_of(inputs, first, features), ahead(matrix, first * step)
-        q = ahead(matrix, smaller(first + 1, blocks - 1) * step)
-        r = ahead(matrix, smaller(first + 2, blocks - 1) * step)
-        s = ahead(matrix, smaller(first + 3, blocks - 1) * step)
+        # Four blocks side by side, of which the last ones may be rubbish.
+        x, p = lane_of(inputs, first, features), ahead(matrix, remainder(first, count) * step)
+        q = ahead(matrix, remainder(first + 1, count) * step)
+        r = ahead(matrix, remainder(first + 2, count) * step)
+        s = ahead(matrix, remainder(first + 3, count) * step)
         a = b = c = d = _fill_few(0)
         i = j = 0
         while j < step - outputs:
@@ -79,12 +79,10 @@ def block_products(inputs: Floats, blocks: int, linear: Record, out: Floats) -> 
         store(out, (first + 2) * outputs, c)
         store(out, (first + 3) * outputs, d)
         for block in range(first, smaller(first + 4, blocks)):
-            last, weights = (
-                x[(features - 1) * LANES + block - first],
-                ahead(matrix, (block + 1) * step - outputs),
-            )
+            last, own = x[(features - 1) * LANES + block - first], remainder(block, count)
+            weights = ahead(matrix, (own + 1) * step - outputs)
             for k in range(outputs):
-                out[block * outputs + k] += bias[block * outputs + k] + weights[k] * last
+                out[block * outputs + k] += bias[own * outputs + k] + weights[k] * last
 
 
 @inner

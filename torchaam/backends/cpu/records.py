@@ -34,9 +34,10 @@ ADDITIVE_RECORD = _record(
 ESTIMATOR_RECORD = _record("logit_weights error_weights error_bias likelihood_weights")
 # A stage, or with 0 iterations a confidence estimator, whose `update` is its links. The first `on_landmarks`
 # of its `places` (blocks, or a warp's vertices) sit on `landmarks`, and the others at `centres` (..., 2).
+# So many probes as `together` says are described at once.
 # mean (count, 2), sides (2,), probes (probe_count, count, 2)
 STAGE_RECORD = _record(
-    "count mean places on_landmarks landmarks centres sides joint probe_count probes iterations",
+    "count mean places on_landmarks landmarks centres sides joint probe_count together probes iterations",
     "tolerance",
     hog=HOG_RECORD,
     warp=WARP_RECORD,
