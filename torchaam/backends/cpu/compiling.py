@@ -30,8 +30,7 @@ def entry_point(function: Callable[..., Any]) -> Any:
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled.compile = without_collection()(compiled.compile)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
-        compiled._cache = FunctionCache(function)
-        compiled._cache._cache_file = CheckedFiles(Path(compiled._cache.cache_path), function.__name__)
+        compiled._cache = _Cache(function)
     return compiled
 
 
@@ -48,6 +47,16 @@ def exact(function: Callable[..., Any]) -> Any:
 @cache
 def _announce() -> None:
     logging.getLogger("torchaam").warning("Compiling for this processor: a few seconds, the first time only.")
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file: Any = CheckedFiles(Path(self.cache_path), function.__name__)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba's own first imports all that it could compile, which takes a third of a second."""
+        return self._load_overload(sig, target_context)
 
 
 class CheckedFiles:
