@@ -139,9 +139,17 @@ def fitting(name: str, predictor: Any) -> dict[str, str]:
         rows[f"`{model}`: a batch, one thread"] = versus(batch, theirs, "µs", per)
         rows[f"`{model}`: one image a call, one thread"] = versus(single, theirs, "µs", per)
 
+    colours = [np.stack([image] * 3, 2) for image in images]
+    single, theirs = fastest(
+        lambda: [models["standard"].fit(image, box) for image, box in zip(colours, boxes)],
+        lambda: [predictor(image, box) for image, box in zip(colours, theirs_boxes)],
+    )
+    rows["`standard`: one RGB image a call, one thread"] = versus(single, theirs, "µs", per)
+
     aam, detector, some = models["standard"], dlib.get_frontal_face_detector(), images[:200]
-    ours, boxed, theirs = fastest(
+    ours, single, boxed, theirs = fastest(
         lambda: aam.fit(some),
+        lambda: [aam.fit(image) for image in some],
         lambda: aam.fit(some, boxes[: len(some)]),
         lambda: [[predictor(image, box) for box in detector(image)] for image in some],
         passes=3,
@@ -149,6 +157,7 @@ def fitting(name: str, predictor: Any) -> dict[str, str]:
     rows["`standard` with no box, against dlib's face detector and predictor"] = versus(
         ours, theirs, "ms", 1e3 / len(some)
     )
+    rows["The same, one image a call"] = versus(single, theirs, "ms", 1e3 / len(some))
     rows["`standard`: a search, in fits from a box"] = f"{ours / boxed:.1f}"
     rows["`standard`: a batch, over its floor"] = floor(aam, test)
 

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 import torchaam
 from torchaam import InputError
+from torchaam.data.images import to_pixels
 
 
 def tinted(grey):
@@ -27,8 +28,8 @@ KINDS = {
     "float": (lambda grey: grey / 255, 1),
     "tensor": (lambda grey: torch.from_numpy(tinted(grey)).permute(2, 0, 1), 1),
     "pillow": (lambda grey: Image.fromarray(tinted(grey)), 1),
-    "cut": (lambda grey: tinted(np.pad(grey, ((0, 400), (0, 400)))), 1),
-    "shrunk": (lambda grey: tinted(enlarged(grey, 8))[..., ::-1], 8),
+    "cut": (lambda grey: tinted(np.pad(grey, ((0, 400), (0, 400))))[:, :-1], 1),
+    "shrunk": (lambda grey: tinted(enlarged(grey, 10))[..., ::-1], 10),
 }
 
 
@@ -55,6 +56,16 @@ def test_one_image_and_start_give_what_a_batch_does(
             )
         assert_close(one.confidence, from_boxes.confidence[row : row + 1])
         assert one.images[0] is image
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_colour_arrays_give_just_what_their_grey_does(aam, test_faces, order):
+    noise = np.random.default_rng(0).integers(0, 30, (*test_faces.images[0].shape, 3), np.uint8)
+    colours = [(tinted(each) // 2 + noise)[..., ::order] for each in test_faces.images[:3]]
+    greys, boxes = [to_pixels(each) for each in colours], test_faces.boxes[:3] + 30  # partly outside
+    expected, found = aam.fit(greys, boxes), aam.fit([*colours[:2], greys[2]], boxes)
+    assert found.steps.equal(expected.steps) and found.texture.equal(expected.texture)
+    assert aam.fit(colours[0], boxes[0]).steps.equal(aam.fit(greys[0], boxes[0]).steps)
 
 
 def test_an_iterator_of_one_image_is_read_once(aam, test_faces):

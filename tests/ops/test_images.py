@@ -90,23 +90,24 @@ def test_features_ignore_gain_and_offset_and_are_zero_on_a_blank(packed, device)
 
 
 @pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(
     coordinates=st.lists(st.floats(width=32), min_size=6, max_size=6),
     width=st.sampled_from([2, 4, 64]),
-    dtype=st.sampled_from([np.uint8, np.float32]),
+    kind=st.sampled_from(["bytes", "floats", "rgb", "bgr"]),
 )
-def test_the_kernel_never_reads_outside_the_image(coordinates, width, dtype):
-    """The image fills one page between two that cannot be read, so a stray read would end the run."""
+def test_the_kernel_never_reads_outside_the_image(coordinates, width, kind):
+    """The image fills three pages between two that cannot be read, so a stray read would end the run."""
     import ctypes
 
     page = mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
-    for guard in (0, 2 * page):
+    memory = np.frombuffer(mmap.mmap(-1, 5 * page), np.uint8)
+    for guard in (0, 4 * page):
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
-    image = memory[page : 2 * page].view(dtype).reshape(-1, width)
+    image = memory[page : 4 * page].view(np.float32 if kind == "floats" else np.uint8)
+    image = image.reshape(-1, width, 3) if kind in ("rgb", "bgr") else image.reshape(-1, width)
     image[:] = 9
-    images = HostImages.of([image])
+    images = HostImages.of([image[..., ::-1] if kind == "bgr" else image], as_grey=True)
     corners = [-1.0, -1.0, 1e9, 1e9]
     assert images.sample(torch.tensor(coordinates + corners).view(1, 5, 2)).eq(9).all()
     assert not images.describe(HOG.of(5, 2), BlockGrid(torch.tensor(coordinates).view(1, 1, 3, 2), 5)).any()

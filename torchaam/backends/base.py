@@ -26,7 +26,7 @@ class Single(Protocol):
     def __call__(
         self, image: np.ndarray, start: np.ndarray, first: int = 0, box: np.ndarray = ...
     ) -> Columns:
-        """`Cascade.run` in NumPy, from one (P, 2) start in an (H, W) image such as `pack` takes.
+        """`Cascade.run` in NumPy, from one (P, 2) start in an image such as `pack_grey` takes.
 
         Given a float32 `box` (1, 4), the start is a template, which is placed in it.
         """
@@ -41,6 +41,14 @@ class Backend:
     def pack(self, arrays: Sequence[np.ndarray], device: torch.device) -> Images:
         """Hold C-contiguous (H, W) and (H, W, 3) arrays, uint8 or float32 and at least 2×2."""
         return self.adopt(PackedImages.of(arrays, device))
+
+    def reads_grey_of(self, colours: np.ndarray) -> bool:
+        """Whether `pack_grey` and `single` take this uint8 (H, W, 3) array as it is, and see its grey."""
+        return False
+
+    def pack_grey(self, arrays: Sequence[np.ndarray], device: torch.device) -> Images:
+        """`pack` for a model that reads no colour."""
+        return self.pack(arrays, device)
 
     def adopt(self, images: PackedImages) -> Images:
         """Hold images that are on a GPU already."""

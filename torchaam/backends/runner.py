@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from torchaam.backends.base import Backend, Trace
 from torchaam.backends.cpu.pixels import mixed
+from torchaam.data.images import MAX_PIXELS
 from torchaam.model.cascade import Cascade, Result
 from torchaam.model.watch import Watch
 from torchaam.ops.devices import rows_that_fit, upload
@@ -35,10 +36,22 @@ class Runner:
         self._segments = [self._segments_from(first) for first in range(len(self._parts))]
         self.is_current = Watch(cascade).is_unchanged
 
+    def is_ready(self, image: Any) -> TypeGuard[np.ndarray]:
+        """Whether the back end can take `image` as it is."""
+        if type(image) is not np.ndarray or image.dtype != np.uint8 or image.ndim < 2:
+            return False
+        height, width, *channels = image.shape
+        if height < 2 or width < 2 or height * width > MAX_PIXELS:
+            return False
+        if not channels:
+            return image.flags.c_contiguous
+        return channels == [3] and not self.colour and self.backend.reads_grey_of(image)
+
     def pack(self, arrays: Sequence[Any]) -> Images:
         """(H, W) and (H, W, 3) arrays, or such tensors on a GPU, as the back end holds them."""
         if all(isinstance(each, np.ndarray) for each in arrays):
-            return self.backend.pack(mixed(arrays, self.cascade.mix), self.device)
+            pack = self.backend.pack if self.colour else self.backend.pack_grey
+            return pack(mixed(arrays, self.cascade.mix), self.device)
         tensors = [upload(torch.as_tensor(each), self.device) for each in arrays]
         planar = [each.movedim(2, 0) if each.ndim == 3 else each for each in tensors]
         return self.pack_shrunk(planar, torch.zeros(len(planar), dtype=torch.long))

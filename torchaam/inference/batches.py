@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchaam.backends.runner import Runner
-from torchaam.data.images import MAX_PIXELS
 from torchaam.inference.crops import Cropper, Placements, problems_of
 from torchaam.inference.device_images import on_device
 from torchaam.model.cascade import Result
@@ -50,14 +49,14 @@ def load_batches(
 ) -> Iterator[Batch]:
     sizes, resolution = box_sizes(boxes), runner.cascade.resolution
     is_unshrunk = sizes.max() < 2 * resolution
-    if runner.device.type == "cpu" and is_unshrunk and all(map(is_ready, images)):
+    if runner.device.type == "cpu" and is_unshrunk and all(map(runner.is_ready, images)):
         return _as_they_are(runner, images, len(images) if whole else most)
     levels = torch.from_numpy(shrink_levels(sizes, resolution))
     if (tensors := on_device(images, runner.device)) is not None:
         return _shrunk_on_device(runner, tensors, levels, most)
     if runner.device.type != "cpu":
         most = min(most, _UPLOADED_AT_ONCE)
-        if is_unshrunk and all(is_ready(each) and each.size <= _SMALL for each in images):
+        if is_unshrunk and all(runner.is_ready(each) and each.size <= _SMALL for each in images):
             return _as_they_are(runner, images, most)
     return _cropped(runner, images, boxes, levels, most)
 
@@ -96,9 +95,3 @@ def _cropped(
 
 def cropper_for(runner: Runner) -> Cropper:
     return Cropper(_MARGIN, runner.colour, _SMALL)
-
-
-def is_ready(image: Any) -> TypeGuard[np.ndarray]:
-    """Whether a back end can take `image` as it is."""
-    is_grey = type(image) is np.ndarray and image.ndim == 2 and image.dtype == np.uint8
-    return is_grey and image.flags.c_contiguous and min(image.shape) > 1 and image.size <= MAX_PIXELS

@@ -19,7 +19,7 @@ from torchaam.data.arrays import as_numbers
 from torchaam.data.images import as_image_list
 from torchaam.errors import InputError
 from torchaam.inference.arguments import FARTHEST
-from torchaam.inference.batches import cropper_for, is_ready
+from torchaam.inference.batches import cropper_for
 from torchaam.inference.fit import Fit
 from torchaam.inference.starts import one_from_points
 from torchaam.model.cascade import place
@@ -44,7 +44,7 @@ def fit_single(model: TrainedModel, runner: Runner, images: Any, boxes: Any, poi
     if not (-FARTHEST < left < right < FARTHEST and -FARTHEST < top < bottom < FARTHEST):
         return None
     size = size_of(right - left, bottom - top)
-    if size < 2 * runner.cascade.resolution and is_ready(image):
+    if size < 2 * runner.cascade.resolution and runner.is_ready(image):
         steps, odds, errors, likelihoods = _fitted(runner, image, box, start)
     elif len(listed := images if is_listed else as_image_list(images, 1)) == 1:
         steps, odds, errors, likelihoods = _fitted_in_crop(runner, image := listed[0], box, start, size)

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
 
 # The weights of red, green and blue in ITU-R BT.601. Pillow's convert("L") uses the same.
 LUMA = (0.299, 0.587, 0.114)
+# As Pillow rounds them for bytes: in whole 65,536ths, so that their sums are exact in float32.
+BYTE_LUMA = tuple(round(weight * 2**16) / 2**16 for weight in LUMA)
 
 
 def to_grey(batch: "Tensor") -> "Tensor":  # (N, H, W) or (N, C, H, W) -> (N, H, W), uint8 or float32

@@ -28,6 +28,13 @@ class CpuKernel(Backend):
     def pack(self, arrays: Sequence[ndarray], device: torch.device) -> HostImages:
         return HostImages.of(arrays)
 
+    def reads_grey_of(self, colours: ndarray) -> bool:
+        """Rows of red, green and blue with no gaps; or OpenCV's, whose channels the caller has reversed."""
+        return colours.strides[:2] == (3 * colours.shape[1], 3) and colours.strides[2] in (1, -1)
+
+    def pack_grey(self, arrays: Sequence[ndarray], device: torch.device) -> HostImages:
+        return HostImages.of(arrays, as_grey=True)
+
     def prepare(self, part: nn.Module) -> PackedStage | None:
         return pack_part(part)
 

@@ -17,7 +17,7 @@ from numba.core.serialize import dumps
 
 from torchaam.files import atomic
 from torchaam.model import confidence, stage
-from torchaam.ops import gradients
+from torchaam.ops import colour, gradients
 from torchaam.ops.garbage import without_collection
 
 _DIGEST_BYTES = 32
@@ -95,6 +95,6 @@ def _digest(content: bytes) -> bytes:
 @cache
 def _sources() -> bytes:
     """The kernel's own files, and those whose constants are compiled into it."""
-    others = [Path(str(module.__file__)) for module in (gradients, stage, confidence)]
+    others = [Path(str(module.__file__)) for module in (colour, gradients, stage, confidence)]
     files = [*sorted(Path(__file__).parent.glob("*.py")), *others]
     return b"".join(file.read_bytes() for file in files)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchaam.backends.cpu import kernel
+from torchaam.backends.cpu.corners import BGR_BYTES, GREY_BYTES, GREY_FLOATS, RGB_BYTES
 from torchaam.backends.cpu.features import hog_room
 from torchaam.backends.cpu.memory import working_memory
 from torchaam.backends.cpu.packing import pack_hog
@@ -20,19 +21,23 @@ UNTURNED = np.eye(2, dtype=np.float32)[None]  # the view of one image as it is
 
 
 def entry_of(plane: np.ndarray) -> tuple[int, ...]:
-    """An (H, W) plane's row in `HostImages.table`."""
-    return plane.ctypes.data, *plane.shape, plane.itemsize == 4
+    """The row in `HostImages.table` of an (H, W) plane, or of an (H, W, 3) array that is read as its grey."""
+    if plane.ndim == 2:
+        return plane.ctypes.data, *plane.shape, GREY_FLOATS if plane.itemsize == 4 else GREY_BYTES
+    if plane.strides[2] < 0:
+        return plane.ctypes.data - 2, *plane.shape[:2], BGR_BYTES
+    return plane.ctypes.data, *plane.shape[:2], RGB_BYTES
 
 
 @dataclass(frozen=True)
 class HostImages(Images):
     planes: Sequence[np.ndarray]  # held so that the addresses stay valid
-    table: np.ndarray  # (N, planes, 4): address, height, width, whether float32
+    table: np.ndarray  # (N, planes, 4): address, height, width, kind
     views: np.ndarray  # (N, 2, 2)
 
     @classmethod
-    def of(cls, arrays: Sequence[np.ndarray]) -> "HostImages":
-        planes, index = split_planes(arrays)
+    def of(cls, arrays: Sequence[np.ndarray], as_grey: bool = False) -> "HostImages":
+        planes, index = (arrays, np.s_[:, None]) if as_grey else split_planes(arrays)
         table = np.array(list(map(entry_of, planes)), np.int64)
         return cls(planes, np.ascontiguousarray(table[index]), UNTURNED.repeat(len(arrays), 0))
 

@@ -11,10 +11,7 @@ from torchaam.backends.cpu.compiling import entry_point
 from torchaam.backends.cpu.memory import ahead, data, f32, octets
 from torchaam.data.images import channels_first, image_size, to_pixels
 from torchaam.data.images.pixels import shrunk
-from torchaam.ops.colour import LUMA
-
-# Pillow's weights are whole 65,536ths, so their sums are exact in float32, and the grey is the very same.
-_LUMA = tuple(round(weight * 2**16) / 2**16 for weight in LUMA)
+from torchaam.ops.colour import BYTE_LUMA
 
 
 def quick_pixels(image: Any, shrink: int = 1, colour: bool = False) -> ndarray:
@@ -26,7 +23,7 @@ def quick_pixels(image: Any, shrink: int = 1, colour: bool = False) -> ndarray:
         array = image.numpy(force=True) if isinstance(image, Tensor) else image
         array = array.transpose(1, 2, 0) if channels_first(image) else array
         if array.dtype == np.uint8 and array.shape[2] == 3:  # Pillow is quick with four
-            image = _weighted(array, _LUMA, 0.5, np.uint8)
+            image = _weighted(array, BYTE_LUMA, 0.5, np.uint8)
     pixels = to_pixels(image, 1, colour)
     if shrink == 1 or pixels.ndim > 2 or pixels.dtype != np.uint8 or min(pixels.shape) < 2 * shrink:
         return shrunk(pixels, shrink)

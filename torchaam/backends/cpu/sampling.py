@@ -1,9 +1,9 @@
 """The kernel's bilinear sampling. It stands in for `Images.sample`.
 
-An image is four integers: its address, height and width, and whether it holds floats and not bytes.
+An image is four integers: its address, height and width, and its kind.
 """
 
-from torchaam.backends.cpu import simd
+from torchaam.backends.cpu import corners, simd
 from torchaam.backends.cpu.compiling import inner
 from torchaam.backends.cpu.memory import Floats, Integers
 from torchaam.backends.cpu.simd import LANES, Vector, fill, load, maximum, minimum, store
@@ -20,7 +20,7 @@ def locate(
     right, bottom = fill(width - 1), fill(height - 1)
     x, y = minimum(maximum(x, 0), right), minimum(maximum(y, 0), bottom)
     left, top = minimum(simd.floor(x), right - 1), minimum(simd.floor(y), bottom - 1)
-    simd.store_offsets(out, i, width, left, top)
+    corners.store_offsets(out, i, width, left, top)
     store(xs, i, x - left)
     store(ys, i, y - top)
 
@@ -28,12 +28,14 @@ def locate(
 @inner
 def read(image: Integers, xs: Floats, ys: Floats, count: int, out: Floats) -> None:
     """Replace what `locate` left in `out` by the intensities, up to a whole vector."""
-    address, width, is_float = image[0], image[2], image[3]
+    address, width, kind = image[0], image[2], image[3]
     for i in range(0, count, LANES):
-        if is_float:
-            a, b, c, d = simd.read_float_corners(address, width, out, i)
+        if kind == corners.GREY_BYTES:
+            a, b, c, d = corners.read_grey_bytes(address, width, kind, out, i)
+        elif kind == corners.GREY_FLOATS:
+            a, b, c, d = corners.read_grey_floats(address, width, kind, out, i)
         else:
-            a, b, c, d = simd.read_byte_corners(address, width, out, i)
+            a, b, c, d = corners.read_colour_bytes(address, width, kind, out, i)
         x = load(xs, i)
         upper, lower = a + (b - a) * x, c + (d - c) * x
         store(out, i, upper + (lower - upper) * load(ys, i))

@@ -19,8 +19,8 @@ from torchaam.backends.cpu.memory import intrinsic
 _FORCED = config.CPU_FEATURES  # type: ignore[attr-defined]  # by NUMBA_CPU_FEATURES
 # Eight sums and their operands must fit in the registers: 32 of 16 floats, 16 of 8, or NEON's 32 of 4.
 LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FORCED is None else _FORCED) else 8
-_F32, _I8, _I32, _I64 = ir.FloatType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(_F32, LANES)
+_F32, I32 = ir.FloatType(), ir.IntType(32)
+INTS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(_F32, LANES)
 
 
 class Vector(types.Type):
@@ -35,16 +35,16 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(_F32, kind.width))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
+def shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(order))
 
 
-def _splat(builder: Any, scalar: Any, width: int = LANES) -> Any:
-    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
-    return _shuffle(builder, one, one, [0] * width)
+def splat(builder: Any, scalar: Any, width: int = LANES) -> Any:
+    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
+    return shuffle(builder, one, one, [0] * width)
 
 
-def _at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+def at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
@@ -53,7 +53,7 @@ def loader(width: int) -> Any:
 
     def load(_: Any, pointer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_at(builder, args[0], args[1], ir.VectorType(_F32, width)), align=4)
+            return builder.load(at(builder, args[0], args[1], ir.VectorType(_F32, width)), align=4)
 
         return Vector(width)(pointer, types.intp), emit
 
@@ -64,7 +64,7 @@ def filler(width: int) -> Any:
     """Make `fill(value)`, which repeats a number `width` times."""
 
     def fill(_: Any, value: Any) -> Any:
-        return Vector(width)(types.float32), lambda c, builder, s, args: _splat(builder, args[0], width)
+        return Vector(width)(types.float32), lambda c, builder, s, args: splat(builder, args[0], width)
 
     return intrinsic(fill)
 
@@ -75,7 +75,7 @@ load, fill = loader(LANES), filler(LANES)
 @intrinsic
 def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _at(builder, args[0], args[1], args[2].type), align=4)
+        builder.store(args[2], at(builder, args[0], args[1], args[2].type), align=4)
 
     return types.void(pointer, types.intp, vector), emit
 
@@ -92,7 +92,7 @@ def _define(symbol: Any, build: Callable[[Any, Any, Any], Any]) -> None:
     def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (left, right), kind = args, signature.args[1]
         if not isinstance(kind, Vector):
-            right = _splat(builder, context.cast(builder, right, kind, types.float32), left.type.count)
+            right = splat(builder, context.cast(builder, right, kind, types.float32), left.type.count)
         return build(builder, left, right)
 
 
@@ -117,8 +117,8 @@ def at_most(value: Any, bound: Any) -> Any:
 
 
 def _at_most(builder: Any, a: Any, b: Any) -> Any:
-    a, b = builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)
-    return builder.bitcast(builder.select(builder.icmp_signed("<", a, b), a, b), _FLOATS)
+    a, b = builder.bitcast(a, INTS), builder.bitcast(b, INTS)
+    return builder.bitcast(builder.select(builder.icmp_signed("<", a, b), a, b), FLOATS)
 
 
 _define(operator.add, _arithmetic("fadd"))
@@ -151,70 +151,7 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = args[0]
         while (half := sums.type.count // 2) > 0:
-            sums = builder.fadd(*(_shuffle(builder, sums, sums, [*range(at, at + half)]) for at in (0, half)))
-        return builder.extract_element(sums, _I32(0))
+            sums = builder.fadd(*(shuffle(builder, sums, sums, [*range(k, k + half)]) for k in (0, half)))
+        return builder.extract_element(sums, I32(0))
 
     return types.float32(vector), emit
-
-
-@intrinsic
-def store_offsets(_: Any, pointer: Any, index: Any, width: Any, x: Any, y: Any) -> Any:
-    """Store the 32-bit place in the image of each pixel at whole numbers (x, y)."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer, index, width, x, y = args
-        rows = builder.mul(builder.fptosi(y, _INTS), _splat(builder, builder.trunc(width, _I32)))
-        builder.store(
-            builder.add(rows, builder.fptosi(x, _INTS)), _at(builder, pointer, index, _INTS), align=4
-        )
-
-    return types.void(pointer, types.intp, types.int64, x, y), emit
-
-
-def _gather(builder: Any, base: Any, offsets: list[Any], word: Any) -> Any:
-    """A word from each of `base + offsets`. Single loads beat the gather instruction on most processors."""
-    words = ir.VectorType(word, LANES)(ir.Undefined)
-    for lane, offset in enumerate(offsets):
-        words = builder.insert_element(
-            words, builder.load(_at(builder, base, offset, word), align=1), _I32(lane)
-        )
-    return words
-
-
-def _byte_corners(builder: Any, address: Any, width: Any, offsets: list[Any]) -> list[Any]:
-    # One word holds both neighbours. The lower word ends on them, so it stays in the image.
-    starts = address, builder.add(address, builder.sub(width, _I64(2)))
-    upper, lower = (_gather(builder, builder.inttoptr(at, _I8.as_pointer()), offsets, _I32) for at in starts)
-    shifted = [
-        builder.lshr(word, _INTS([8 * k] * LANES)) for k, word in enumerate([upper, upper, lower, lower])
-    ]
-    return [builder.sitofp(builder.and_(word, _INTS([255] * LANES)), _FLOATS) for word in shifted]
-
-
-def _float_corners(builder: Any, address: Any, width: Any, offsets: list[Any]) -> list[Any]:
-    first, corners = builder.inttoptr(address, _F32.as_pointer()), []
-    for start in (first, builder.gep(first, [width])):
-        pairs = builder.bitcast(_gather(builder, start, offsets, _I64), ir.VectorType(_F32, 2 * LANES))
-        corners += [_shuffle(builder, pairs, pairs, [*range(side, 2 * LANES, 2)]) for side in (0, 1)]
-    return corners
-
-
-def _corner_reader(corners: Callable[[Any, Any, Any, list[Any]], list[Any]]) -> Any:
-    """Make `read(address, width, offsets, index)`: the 2×2 pixels whose top left `store_offsets` gave."""
-
-    def read(_: Any, address: Any, width: Any, pointer: Any, index: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            places = (
-                builder.gep(_at(builder, args[2], args[3], _I32), [_I64(lane)]) for lane in range(LANES)
-            )
-            offsets = [builder.zext(builder.load(place), _I64) for place in places]
-            return context.make_tuple(
-                builder, signature.return_type, corners(builder, args[0], args[1], offsets)
-            )
-
-        return types.UniTuple(Vector(LANES), 4)(types.int64, types.int64, pointer, types.intp), emit
-
-    return intrinsic(read)
-
-
-read_byte_corners, read_float_corners = _corner_reader(_byte_corners), _corner_reader(_float_corners)
