@@ -5,7 +5,7 @@ import sys
 
 import lazy_loader
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # The names in __init__.pyi are imported on first use, so that `torchaam --help` does not wait for torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

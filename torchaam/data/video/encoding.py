@@ -14,6 +14,7 @@ from torchaam.errors import InputError
 from torchaam.files import atomic
 
 CODECS = {".mp4": "h264", ".mov": "h264", ".mkv": "h264", ".avi": "h264", ".webm": "libvpx-vp9"}
+_H264 = {"preset": "veryfast", "crf": "21"}  # as true to the frames as the default, in under half the time
 _TICKS = 20  # to a frame, so that times at a variable rate are kept to a fortieth of one
 
 
@@ -32,6 +33,7 @@ def video_encoder(path: PathLike, rate: float) -> Iterator[Callable[..., None]]:
         stream = container.add_stream(codec, rate=Fraction(rate).limit_denominator(1001))
         encoder = stream.codec_context
         encoder.pix_fmt, encoder.thread_count = "yuv420p", thread_count()
+        encoder.options = _H264 if codec == "h264" else {}
         step = 1 if container.format.name == "avi" else _TICKS  # AVI stores a chunk for every tick
         tick = encoder.time_base = 1 / (encoder.framerate * step)
         last: int | None = None
