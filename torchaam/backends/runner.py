@@ -1,6 +1,7 @@
 """Running a cascade: by a back end where it can, and by tensor ops elsewhere."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any, TypeGuard
 
@@ -32,9 +33,13 @@ class Runner:
         has_one_start = len(cascade.templates) * self.jitters == 1 and cascade.aspect is None
         self.template = cascade.templates.numpy(force=True)[0] if self.single and has_one_start else None
         self.mean = cascade.shape.mean.numpy(force=True) if self.single else np.empty((0, 2))
-        self.joint_stages, self._pixels = cascade.joint_stages, cascade.pixels
+        self._pixels = cascade.pixels
         self._segments = [self._segments_from(first) for first in range(len(self._parts))]
         self.is_current = Watch(cascade).is_unchanged
+
+    @cached_property
+    def joint_stages(self) -> int:
+        return self.cascade.joint_stages
 
     def is_ready(self, image: Any) -> TypeGuard[np.ndarray]:
         """Whether the back end can take `image` as it is."""

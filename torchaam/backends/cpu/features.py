@@ -19,21 +19,18 @@ from torchaam.backends.cpu.memory import (
     smaller,
     within,
 )
+from torchaam.backends.cpu.pooling import CELL, pool_across, pool_down, tent
 from torchaam.backends.cpu.records import Record
 from torchaam.backends.cpu.sampling import interpolate, locate, read
-from torchaam.backends.cpu.simd import LANES, absolute, at_most, fill, load, maximum, minimum, store
+from torchaam.backends.cpu.simd import LANES, fill, load, maximum, minimum, store
 from torchaam.ops.gradients import DIRECTIONS, LEAST_SHARE, ON_EDGE, TINY
-
-_CELL = DIRECTIONS * LANES
-_DIAGONAL = 2**0.5
-_ROUNDING = 2**-22  # of a cell's terms, taken off each direction: the square root would magnify a false 1e-7
 
 
 def hog_room(blocks: int, samples: int, cells: int) -> int:
     """How many floats `hog_features` works in."""
-    return (blocks + LANES) * (cells * cells * (DIRECTIONS + 1) + 2) + (
-        samples * (samples + 1 + max(2 * samples, cells * DIRECTIONS)) + 6
-    ) * LANES
+    per_block = cells * cells * (DIRECTIONS + 1) + 2
+    per_lane = 6 + samples * (1 + samples + max(2 * samples, cells * DIRECTIONS))
+    return (blocks + LANES) * per_block + LANES * per_lane
 
 
 def warp_room(pixels: int) -> int:
@@ -45,79 +42,6 @@ def warp_room(pixels: int) -> int:
 def lane_of(values: Floats, block: int, size: int) -> Floats:
     """A block's first value in (B' / LANES, size, LANES). Its others follow LANES apart."""
     return ahead(values, (block & -LANES) * size + (block & (LANES - 1)))
-
-
-@inner
-def _tent(hog: Record, cell: int) -> tuple[Floats, int, int]:
-    """A cell's row of `hog.pooling`, and where its weights begin and end."""
-    gradients = hog.samples - 1
-    weights, begin, end = ahead(floats(hog.pooling), cell * gradients), 0, gradients
-    while begin < end and weights[begin] == 0:
-        begin += 1
-    while begin < end and weights[end - 1] == 0:
-        end -= 1
-    return weights, begin, end
-
-
-@inner
-def _pool_across(pixels: Floats, lanes: int, hog: Record, out: Floats) -> None:
-    """Sum eight terms of each gradient (u, v): (samples, samples, lanes) to (cells, samples - 1, 8, LANES).
-
-    The terms are u, v, |u|, |v|, and the lesser of u or |u| and v or |v|. The eight directions are linear
-    in them, and they take half as many instructions.
-    """
-    line = hog.samples * lanes
-    for cell in range(hog.cells):
-        weights, begin, end = _tent(hog, cell)
-        for row in range(hog.samples - 1):
-            upper, lower = ahead(pixels, row * line), ahead(pixels, row * line + line)
-            a = b = c = d = e = f = g = h = fill(0)
-            i, column = begin * lanes, begin
-            while i < end * lanes:
-                weight = fill(weights[column])
-                u, v = load(lower, i + lanes) - load(upper, i), load(upper, i + lanes) - load(lower, i)
-                size_u, size_v = absolute(u), absolute(v)
-                a, b, c, d = a + u * weight, b + v * weight, c + size_u * weight, d + size_v * weight
-                e, f = e + minimum(u, v) * weight, f + at_most(v, size_u) * weight
-                g, h = g + at_most(u, size_v) * weight, h + at_most(size_u, size_v) * weight
-                i, column = i + lanes, column + 1
-            terms = a, b, c, d, e, f, g, h
-            for k in range(DIRECTIONS):
-                store(out, k * LANES, terms[k])
-            out = ahead(out, _CELL)
-
-
-@inner
-def _pool_down(rows: Floats, weights: Floats, begin: int, end: int, cell: Floats) -> simd.Vector:
-    """From the (samples - 1, 8, LANES) terms of `_pool_across` to a cell's directions. Gives their sum."""
-    u = v = size_u = size_v = lower = lower_v = lower_u = diagonals = fill(0)
-    for row in range(begin, end):
-        terms, weight = ahead(rows, row * _CELL), fill(weights[row])
-        u, v = u + load(terms, 0) * weight, v + load(terms, LANES) * weight
-        size_u, size_v = size_u + load(terms, 2 * LANES) * weight, size_v + load(terms, 3 * LANES) * weight
-        lower, lower_v = lower + load(terms, 4 * LANES) * weight, lower_v + load(terms, 5 * LANES) * weight
-        lower_u = lower_u + load(terms, 6 * LANES) * weight
-        diagonals = diagonals + load(terms, 7 * LANES) * weight
-    minus_u, minus_v = (size_u - u) * 0.5, (size_v - v) * 0.5
-    # Each is the sum of two diagonals, of which one is (1, 1).
-    with_u, with_v, opposite = lower_u + minus_u, lower_v + minus_v, lower + minus_u + minus_v
-    both = (with_u + with_v + opposite - diagonals) * 0.5
-    directions = (
-        u + minus_u - with_u,
-        both * _DIAGONAL,
-        v + minus_v - with_v,
-        (with_v - both) * _DIAGONAL,
-        minus_u - (diagonals - with_u),
-        (opposite - both) * _DIAGONAL,
-        minus_v - (diagonals - with_v),
-        (with_u - both) * _DIAGONAL,
-    )
-    energy, noise = fill(0), (size_u + size_v) * _ROUNDING
-    for k in range(DIRECTIONS):
-        direction = maximum(directions[k] - noise, 0)
-        store(cell, k * LANES, direction)
-        energy = energy + direction
-    return energy
 
 
 @inner
@@ -190,11 +114,11 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, set
                 at_x, at_y = start_x + across_x * offsets[column], start_y + across_y * offsets[column]
                 locate(height, width, at_x, at_y, xs, ys, pixels, (row * samples + column) * lanes)
         read(image, xs, ys, samples * samples * lanes, pixels)
-        _pool_across(pixels, lanes, hog, terms)
+        pool_across(pixels, lanes, hog, terms)
         energy, shown = fill(0), fill(0)
         for row in range(cells):
             down = (f32(row) + f32(0.5)) * cell_step - f32(0.5)
-            weights, begin, end = _tent(hog, row)
+            weights, begin, end = tent(hog, row)
             for column in range(cells):
                 cell, share = group * area + (row * cells + column) * LANES, fill(1)
                 if hog.usual:  # as `HOG.in_view`
@@ -203,8 +127,8 @@ def hog_features(image: Integers, view: Floats, blocks: Floats, hog: Record, set
                     far = minimum(fill(width - 1) - at_x, fill(height - 1) - at_y)
                     share = minimum(maximum(minimum(minimum(at_x, at_y), far) * per_pitch + ON_EDGE, 0), 1)
                     store(in_view, cell, share)
-                rows, own = ahead(terms, column * (samples - 1) * _CELL), ahead(out, cell * DIRECTIONS)
-                energy, shown = energy + _pool_down(rows, weights, begin, end, own) * share, shown + share
+                rows, own = ahead(terms, column * (samples - 1) * CELL), ahead(out, cell * DIRECTIONS)
+                energy, shown = energy + pool_down(rows, weights, begin, end, own) * share, shown + share
         store(energies, group, energy)
         store(shares, group, maximum(shown / area, LEAST_SHARE))
     _normalise(out, energies, shares, in_view, hog, sets)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
@@ -18,11 +19,12 @@ def quick_pixels(image: Any, shrink: int = 1, colour: bool = False) -> ndarray:
     """What `to_pixels` gives."""
     if not isinstance(image, ndarray | Tensor):
         return to_pixels(image, shrink, colour)
-    if not colour and image.ndim == 3 and image.itemsize == 1:
+    is_bytes = image.dtype == (torch.uint8 if isinstance(image, Tensor) else np.uint8)
+    if is_bytes and image.ndim == 3 and not colour:
         image_size(image)  # which refuses what is no image
         array = image.numpy(force=True) if isinstance(image, Tensor) else image
         array = array.transpose(1, 2, 0) if channels_first(image) else array
-        if array.dtype == np.uint8 and array.shape[2] == 3:  # Pillow is quick with four
+        if array.shape[2] == 3:  # Pillow is quick with four
             image = _weighted(array, BYTE_LUMA, 0.5, np.uint8)
     pixels = to_pixels(image, 1, colour)
     if shrink == 1 or pixels.ndim > 2 or pixels.dtype != np.uint8 or min(pixels.shape) < 2 * shrink:
@@ -46,10 +48,11 @@ def mixed(arrays: Sequence[ndarray], mix: Sequence[float] | None) -> Sequence[nd
 
 def _weighted(rgb: ndarray, weights: Sequence[float], offset: float, dtype: type) -> ndarray:
     """(H, W) from uint8 (H, W, 3) with any strides."""
+    red, green, blue = weights
     if rgb.strides[2] < 0:  # OpenCV's blue, green and red, which the caller has reversed
-        rgb, weights = rgb[..., ::-1], weights[::-1]
+        rgb, red, blue = rgb[..., ::-1], blue, red
     out: ndarray = np.empty(rgb.shape[:2], dtype)
-    _sum_rows(rgb.ctypes.data, rgb.strides, np.array((*weights, offset), f32), out)
+    _sum_rows(rgb.ctypes.data, rgb.strides, np.array((red, green, blue, offset), f32), out)
     return out
 
 
