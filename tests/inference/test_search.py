@@ -110,3 +110,9 @@ def test_a_scan_scores_each_window_as_if_it_stood_alone(aam, test_faces, monkeyp
 def test_a_shapes_pose_is_the_least_squares_one(aam, test_faces):
     points = (test_faces.points[:6] + 5000).to(aam.device).view(2, 3, -1, 2)
     assert_close(aam.shape.pose(points), align(aam.shape.mean, points), atol=2e-3, rtol=0)
+
+
+def test_a_searchs_results_are_ordinary_tensors(aam, test_faces):
+    fit = aam.fit([test_faces.images[0], np.zeros((90, 120), np.uint8)])
+    columns = fit.points, fit.confidence, fit.expected_error, fit.likelihood, fit.steps
+    assert not any(column.is_inference() for column in columns)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,7 +55,10 @@ def fit_found(
     overviews = mapper_for(request.images)(partial(_overview, runner), request.images)
     for rows, part in _parts(overviews, _AT_ONCE if runner.device.type == "cpu" else _AT_ONCE_ON_GPU):
         arrays, factors = zip(*part)
-        find, scales = _best(runner, detector, arrays), torch.tensor(factors).clamp(min=1)[:, None]
+        # Most of a small search is the overhead of its ops, and this spares them autograd's part of that.
+        with torch.inference_mode() if runner.single else nullcontext():
+            find = _best(runner, detector, arrays)
+        scales = torch.tensor(factors).clamp(min=1)[:, None]
         # An image that was not shrunk need not be decoded again.
         images = [
             own if factor == 1 else image for image, own, factor in zip(request.images[rows], arrays, factors)

@@ -41,7 +41,8 @@ def tones(images: Images, points: Tensor, whole: Tensor) -> Tensor:  # (N, W, P,
     """
     spread = whole.std(1, keepdim=True) + TINY
     centres, some = points.mean(2, keepdim=True), points[:, :, :: math.ceil(points.shape[2] / _TONE_POINTS)]
-    rings = torch.stack([centres + (some - centres) * (ring / 3) for ring in (1, 2, 3, 4)], 2)
+    reaches = torch.arange(1, 5, device=points.device).view(4, 1, 1) / 3
+    rings = torch.addcmul(centres[:, :, None], (some - centres)[:, :, None], reaches)
     grey = images.sample(rings.flatten(1, 3)).reshape(rings.shape[:-1])
     brightness = (grey[:, :, :2].mean((2, 3)) - whole.mean(1, keepdim=True)) / spread  # of the inner rings
     return torch.stack([brightness, (grey.flatten(2).std(2) / spread + _FAINTEST).log()], 2)
@@ -183,6 +184,7 @@ def level_lattice(layout: Layout, size: Tensor, angle: Tensor, extent: Tensor) -
     return Lattice(torch.cat([centres[:, None], axes], 1), windows, poses)
 
 
+@torch.inference_mode(False)  # it is kept, also for callers outside that mode
 def _lattice(
     layout: Layout, levels: tuple[tuple[float, float], ...], extent: tuple[float, float], device: torch.device
 ) -> Lattice:
