@@ -111,5 +111,6 @@ def _mean_at(mean: np.ndarray, points: np.ndarray) -> np.ndarray:  # (P, 2) cent
     """The mean shape at the pose of `points`. As complex numbers, that is a regression line."""
     own, given = as_complex(mean), as_complex(points)
     centres = given.sum(1, keepdims=True) / len(own)
-    axes = (given - centres) @ (own.conj() / np.vdot(own, own))
-    return as_points(axes[:, None] * own + centres).astype(np.float32)
+    # Not as a matrix product: NumPy's BLAS would leave its threads spinning on the other cores.
+    axes = ((given - centres) * (own.conj() / np.vdot(own, own))).sum(1, keepdims=True)
+    return as_points(axes * own + centres).astype(np.float32)
