@@ -13,6 +13,7 @@ from torchaam.inference.tracker.appearance import Appearance
 from torchaam.inference.tracker.poses import Pose
 from torchaam.inference.tracker.view import View
 from torchaam.model.confidence import OK, confidence_of
+from torchaam.ops.boxes import size_of
 from torchaam.ops.pyramid import shrink_levels
 from torchaam.ops.similarity import enlarge
 
@@ -82,7 +83,7 @@ def _fitted(view: View, starts: list[np.ndarray], single: Any) -> list[Sighting]
         return []
     if runner.single is None or runner.jitters > 1:
         return sightings_of(view.aam.fit([view.pixels], points=np.array(starts)), view)
-    sizes = [math.hypot(*(max(each) - min(each) for each in start.T.tolist())) / 2**0.5 for start in starts]
+    sizes = [size_of(*(max(each) - min(each) for each in start.T.tolist())) for start in starts]
     window = view.window(starts, max(sizes))
     for start, size in zip(starts, sizes):
         factor = 2 ** shrink_levels(size, runner.cascade.resolution)
